@@ -19,7 +19,9 @@ const (
 	Unknown
 )
 
-func (h Holding) String() string { return enumName(h, "HELD", "WITHDRAWN", "NOT_STORED_YET", "UNKNOWN") }
+func (h Holding) String() string {
+	return enumName(h, "HELD", "WITHDRAWN", "NOT_STORED_YET", "UNKNOWN")
+}
 
 // Horizon bounds a topic's memory of ids.
 type Horizon struct {
