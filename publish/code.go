@@ -77,6 +77,13 @@ func (c Code) Failure(text string) Failure {
 // BatchRefusal is the failure that the other members of an atomic batch get when one member fails with f.
 // It proves as much about the batch as f does about that member.
 func (f Failure) BatchRefusal(text string) Failure {
+	switch {
+	case !f.Valid():
+		return CodeInternal.Failure(text)
+	case f.origin == OriginBrokerRefusal && !f.bindsEveryAttempt():
+		// The broker refused this one write. As BATCH_REFUSED that would pass for proof about earlier attempts.
+		return f
+	}
 	return Failure{code: CodeBatchRefused, text: text, origin: f.origin, advice: RetryNever}
 }
 

@@ -88,9 +88,13 @@ func (r Result) AfterDoubt(since time.Time) Result {
 	if r.fields.Completion == Confirmed || since.IsZero() {
 		return r
 	}
+	if r.fields.Completion == Ambiguous {
+		r.fields.UnresolvedSince = Earliest(since, r.fields.UnresolvedSince)
+		return r
+	}
 	attempt := Attempt{
 		MessageID:       r.fields.MessageID,
-		UnresolvedSince: Earliest(since, r.fields.UnresolvedSince),
+		UnresolvedSince: since,
 		RememberedUntil: r.fields.RememberedUntil,
 		Observation:     Observation{evidence: r.fields.Evidence, failure: r.fields.Failure},
 	}

@@ -93,6 +93,8 @@ func Conclude(topic, messageID string, cell Cell, since time.Time) Finding {
 	switch {
 	case cell.Unread.Valid():
 		fields.Holding, fields.Failure = Unknown, cell.Unread
+	case (cell.Position.Valid() || cell.Tombstone) && (!cell.Level.Valid() || cell.Level == LevelNone):
+		fields.Holding, fields.Failure = Unknown, CodeInternal.Failure("the topic did not say how durably it holds the id")
 	case cell.Position.Valid():
 		fields.Holding, fields.Position = Held, cell.Position
 		fields.Level, fields.RememberedUntil = cell.Level, cell.RememberedUntil

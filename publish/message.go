@@ -140,8 +140,8 @@ func (m *Message) Size() int {
 
 // Clip cuts text to at most limit bytes of valid UTF-8, so that an oversized value can be echoed or kept.
 func Clip(text string, limit int) string {
-	if len(text) <= limit {
-		return text
+	if len(text) > limit {
+		text = strings.Clone(text[:limit])
 	}
-	return strings.ToValidUTF8(strings.Clone(text[:limit]), "")
+	return strings.ToValidUTF8(text, "")
 }
