@@ -1,0 +1,93 @@
+package client
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net"
+	"slices"
+	"strings"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/backoff"
+	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/keepalive"
+	"google.golang.org/grpc/resolver"
+	"google.golang.org/grpc/resolver/manual"
+
+	"github.com/waybill/waybill/publish"
+)
+
+func dial(address string, chosen *settings) (*grpc.ClientConn, error) {
+	addresses := append(strings.Split(address, ","), chosen.addresses...)
+	var instances resolver.State
+	for _, address := range addresses {
+		instance, err := chosen.instanceAt(strings.TrimSpace(address))
+		if err != nil {
+			return nil, err
+		}
+		instances.Addresses = append(instances.Addresses, instance)
+	}
+	fixed := manual.NewBuilderWithScheme("waybill")
+	fixed.InitialState(instances)
+	options := []grpc.DialOption{
+		grpc.WithResolvers(fixed),
+		grpc.WithTransportCredentials(chosen.transportCredentials()),
+		grpc.WithStatsHandler(departureWatch{}),
+		// The SDK's own retries carry doubt from one attempt to the next; gRPC's would not.
+		grpc.WithDisableRetry(),
+		grpc.WithConnectParams(grpc.ConnectParams{
+			Backoff:           backoff.Config{BaseDelay: 50 * time.Millisecond, Multiplier: 1.6, Jitter: 0.2, MaxDelay: 2 * time.Second},
+			MinConnectTimeout: 10 * time.Second,
+		}),
+		// Without pings, a stream to a machine that vanished would wait for ever.
+		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: 10 * time.Second, Timeout: 10 * time.Second}),
+		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(publish.MaxRequestBytes)),
+	}
+	if chosen.token != "" {
+		if strings.ContainsFunc(chosen.token, func(r rune) bool { return r < ' ' || r > '~' }) {
+			return nil, errors.New("the token holds a character that is not printable ASCII")
+		}
+		options = append(options, grpc.WithPerRPCCredentials(bearerToken{"authorization": "Bearer " + chosen.token}))
+	}
+	return grpc.NewClient("waybill:///"+instances.Addresses[0].Addr, append(options, chosen.dialOptions...)...)
+}
+
+func (s *settings) instanceAt(address string) (resolver.Address, error) {
+	host, port, err := net.SplitHostPort(address)
+	if err != nil || port == "" || strings.Contains(address, "/") {
+		return resolver.Address{}, fmt.Errorf("the address %q is not HOST:PORT", address)
+	}
+	loopback := host == "localhost" || net.ParseIP(host).IsLoopback()
+	if s.token != "" && !s.useTLS && !s.tokenInClear && !loopback {
+		return resolver.Address{}, fmt.Errorf("%w to %s", ErrTokenInClear, address)
+	}
+	if s.tls != nil && s.tls.ServerName != "" {
+		return resolver.Address{Addr: address}, nil
+	}
+	return resolver.Address{Addr: address, ServerName: address}, nil
+}
+
+func (s *settings) transportCredentials() credentials.TransportCredentials {
+	if !s.useTLS {
+		return insecure.NewCredentials()
+	}
+	config := &tls.Config{MinVersion: tls.VersionTLS12}
+	if s.tls != nil {
+		config = s.tls.Clone()
+	}
+	config.Certificates = slices.Concat(config.Certificates, s.certificates)
+	return credentials.NewTLS(config)
+}
+
+type bearerToken map[string]string
+
+func (t bearerToken) GetRequestMetadata(context.Context, ...string) (map[string]string, error) {
+	return t, nil
+}
+
+// RequireTransportSecurity is false because instanceAt has already judged every address.
+func (bearerToken) RequireTransportSecurity() bool { return false }
