@@ -73,7 +73,7 @@ func (c *Client) ListUnresolved(ctx context.Context, topic string) iter.Seq2[pub
 }
 
 func validateQuestion(topic, messageID string, since time.Time) error {
-	if err := errors.Join(validateTopic(topic), publish.ValidateID(messageID), publish.ValidateTime("unresolved_since", since)); err != nil {
+	if err := errors.Join(validateName("topic", topic), publish.ValidateID(messageID), publish.ValidateTime("unresolved_since", since)); err != nil {
 		return newCallError(status.Error(codes.InvalidArgument, err.Error()), 0)
 	}
 	return nil

@@ -48,7 +48,7 @@ type outgoing struct {
 }
 
 // prepare readies a message for sending. One that could not be sent gets its result at once, and no wire form.
-func (o *outgoing) prepare(ctx context.Context, topic string, message *Message, now time.Time, options []PublishOption) {
+func (o *outgoing) prepare(ctx context.Context, topic string, message *Message, options []PublishOption) {
 	if message.ID == "" {
 		message.ID = NewID()
 	}
@@ -57,18 +57,22 @@ func (o *outgoing) prepare(ctx context.Context, topic string, message *Message, 
 	for _, option := range options {
 		o.since = publish.Earliest(o.since, publish.Earliest(option.since, option.byID[o.id]))
 	}
-	if err := errors.Join(validateTopic(topic), message.Validate(now), publish.ValidateTime("unresolved_since", o.since)); err != nil {
-		o.id = strings.ToValidUTF8(publish.Clip(o.id, publish.MaxIDBytes), "\uFFFD")
+	var now time.Time
+	if !message.DeliverAt.IsZero() {
+		now = time.Now()
+	}
+	if err := errors.Join(validateName("topic", topic), message.Validate(now), publish.ValidateTime("unresolved_since", o.since)); err != nil {
+		o.id = publish.Clip(o.id, publish.MaxIDBytes)
 		o.refuse(publish.CodeInvalidArgument.Failure(strings.ReplaceAll(err.Error(), "\n", "; ")))
 		return
 	}
 	o.wire = convert.MessageToProto(message)
 }
 
-// validateTopic refuses what could not be encoded, and leaves the rest to the server.
-func validateTopic(topic string) error {
-	if topic == "" || len(topic) > maxNameBytes || !utf8.ValidString(topic) {
-		return fmt.Errorf("topic must have 1 to %d bytes of valid UTF-8", maxNameBytes)
+// validateName refuses what could not be encoded, and leaves the rest to the server.
+func validateName(field, name string) error {
+	if name == "" || len(name) > maxNameBytes || !utf8.ValidString(name) {
+		return fmt.Errorf("%s must have 1 to %d bytes of valid UTF-8", field, maxNameBytes)
 	}
 	return nil
 }
@@ -178,9 +182,9 @@ func (b batch) outcome() ([]publish.Result, error) {
 }
 
 func prepareBatch(ctx context.Context, topic string, messages []Message, options []PublishOption) batch {
-	members, prepared, now := make([]outgoing, len(messages)), make(batch, len(messages)), time.Now()
+	members, prepared := make([]outgoing, len(messages)), make(batch, len(messages))
 	for i, message := range messages {
-		members[i].prepare(ctx, topic, &message, now, options)
+		members[i].prepare(ctx, topic, &message, options)
 		prepared[i] = &members[i]
 	}
 	return prepared

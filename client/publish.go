@@ -13,7 +13,7 @@ import (
 // The result is always valid and covers every attempt. The error is nil for CONFIRMED, and otherwise a *PublishError.
 func (c *Client) Publish(ctx context.Context, topic string, message Message, options ...PublishOption) (publish.Result, error) {
 	var out outgoing
-	if out.prepare(ctx, topic, &message, time.Now(), options); out.wire == nil {
+	if out.prepare(ctx, topic, &message, options); out.wire == nil {
 		return out.result, out.err()
 	}
 	ctx, cancel := c.bound(ctx, 0)
