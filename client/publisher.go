@@ -176,10 +176,10 @@ func (p *Publisher) Close(ctx context.Context) error {
 	p.mu.Lock()
 	p.closing = true
 	p.room.fire()
+	p.work.ring()
 	p.mu.Unlock()
+	defer p.abort()
 	defer context.AfterFunc(ctx, p.abort)()
-	err := p.Flush(context.WithoutCancel(ctx))
-	p.abort()
 	p.running.Wait()
-	return err
+	return p.Flush(ctx)
 }

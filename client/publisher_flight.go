@@ -43,11 +43,12 @@ func (p *Publisher) dispatch() {
 		next, pause, over := p.take()
 		switch {
 		case over:
+			stream.close()
 			return
 		case pause > 0:
 			sleep(p.ctx, pause)
 		case next == nil:
-			p.awaitWork()
+			<-p.work
 		case p.ctx.Err() != nil:
 			p.abandon(next)
 		case next.atomic:
@@ -55,18 +56,6 @@ func (p *Publisher) dispatch() {
 		default:
 			stream = p.sendOn(stream, next)
 		}
-	}
-}
-
-func (p *Publisher) awaitWork() {
-	aborted := p.ctx.Done()
-	if p.ctx.Err() != nil {
-		aborted = nil
-	}
-	select {
-	case <-p.work:
-	case <-aborted:
-		p.work.ring()
 	}
 }
 

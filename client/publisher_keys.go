@@ -104,14 +104,14 @@ func (k *orderingKeys) hold(key string, failed *Pending) {
 	if key == "" || len(key) > publish.MaxOrderingKeyBytes {
 		return
 	}
-	if k.lines[key] == nil && (k.overflowed || k.held >= maxHeldKeys) {
-		k.overflowed = true
+	if k.overflowed && k.lines[key] == nil {
 		return
 	}
 	line := k.line(key)
 	if line.heldBy == nil {
 		line.heldBy = failed
 		k.held++
+		k.overflowed = k.overflowed || k.held > maxHeldKeys
 	}
 	// A message that was never sent adds no doubt but its caller's, and remembering those would have no bound.
 	if failed.result.Completion() == publish.Ambiguous && (failed.attempts > 0 || line.heldBy == failed) {

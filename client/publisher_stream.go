@@ -86,6 +86,14 @@ func (s *publishStream) answered() *flight {
 	return f
 }
 
+// close lets a stream that owes nothing end in an orderly way, if the server is prompt.
+func (s *publishStream) close() {
+	if s != nil {
+		_ = s.call.CloseSend()
+		s.watchdog.Reset(time.Second)
+	}
+}
+
 // end returns the requests that will get no answer.
 func (s *publishStream) end() []*flight {
 	s.mu.Lock()

@@ -144,18 +144,11 @@ func (r *reception) shutDown(linked <-chan struct{}) {
 		r.workers.Wait()
 		close(returned)
 	}()
-	if r.keepHouse(returned, linked, nil); !r.handlersIdle() {
-		// Nothing can be settled or extended any more.
-		r.interruptHandlers(ErrShutdown)
-	}
+	r.keepHouse(returned, linked, nil)
+	// Handlers still run here only if the server has refused for good, and then nothing can be settled.
+	r.interruptHandlers(ErrShutdown)
 	<-returned
 	r.keepHouse(nil, linked, time.After(min(settleGrace, r.client.timeout)))
-}
-
-func (r *reception) handlersIdle() bool {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return r.load.unhandled == 0
 }
 
 // keepHouse does the timed work until any of the channels is ready.

@@ -35,13 +35,18 @@ type credit struct{ messages, bytes int }
 
 func (c *credit) use(size int) { c.messages, c.bytes = c.messages-1, c.bytes-size }
 
+// window is how many messages should be unhandled or on their way.
+func (l *load) window(config *SubscriberConfig) int {
+	return max(config.Concurrency, l.handled, l.handledBefore)
+}
+
 // grant is what can be added to a stream's balance.
 func (l *load) grant(balance credit, config *SubscriberConfig) credit {
 	// A stream that has been granted messages and no bytes would have no limit on bytes at all.
 	if l.bytes >= config.MaxBytes {
 		return credit{}
 	}
-	wanted := max(config.Concurrency, l.handled, l.handledBefore) - l.unhandled
+	wanted := l.window(config) - l.unhandled
 	return credit{
 		messages: max(min(wanted, config.MaxMessages-l.messages, 1<<30)-balance.messages, 0),
 		bytes:    max(config.MaxBytes-l.bytes-balance.bytes, 0),

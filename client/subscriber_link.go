@@ -136,10 +136,13 @@ func (r *reception) sendRequests(ctx context.Context, l *link) {
 	}
 }
 
-// mustClose reports whether a stopping Subscriber is through with a link. Credit cannot be taken back, so a link that
-// has had any is closed first, and what is left goes on one without: released messages would otherwise come straight back.
+// mustClose reports whether the Subscriber is through with a link. Closing is the only way to take credit back, which
+// is needed when the pace has dropped and when stopping: released messages would otherwise come straight back.
 func (r *reception) mustClose(l *link) bool {
-	return r.stopping && (l.credited || r.load.messages == 0)
+	if r.stopping {
+		return l.credited || r.load.messages == 0
+	}
+	return l.credit.messages/2 > r.load.window(&r.config)
 }
 
 func (r *reception) grant(l *link) credit {
