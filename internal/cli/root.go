@@ -70,6 +70,7 @@ Exit status: 0 confirmed, settled, released or held; 3 rejected or withdrawn;
 	addSection(root, "Find out what happened:", newLookupCommand(), newResolveCommand(), newUnresolvedCommand(), newTraceCommand())
 	addSection(root, "Manage:", newTopicCommand(), newSubscriptionCommand(), newDeadLetterCommand())
 	root.AddCommand(newStatusCommand(), newBenchCommand(), newVersionCommand())
+	root.AddCommand(newServeCommand())
 	return root
 }
 

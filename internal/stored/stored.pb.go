@@ -421,6 +421,230 @@ func (x *Subscription) GetFilter() string {
 	return ""
 }
 
+// A record of a topic's log or of a shelf. internal/topic reads and writes it by hand, without copying.
+type TopicRecord struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Entries take consecutive sequences from here. Unset on a shelf.
+	FirstSequence uint64 `protobuf:"varint,1,opt,name=first_sequence,json=firstSequence,proto3" json:"first_sequence,omitempty"`
+	// Rises from each record to the next.
+	StoredAt int64 `protobuf:"varint,2,opt,name=stored_at,json=storedAt,proto3" json:"stored_at,omitempty"`
+	// The number of waybill.v1.ConfirmationLevel.
+	Level         uint32        `protobuf:"varint,3,opt,name=level,proto3" json:"level,omitempty"`
+	Entries       []*TopicEntry `protobuf:"bytes,4,rep,name=entries,proto3" json:"entries,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TopicRecord) Reset() {
+	*x = TopicRecord{}
+	mi := &file_waybill_stored_v1_stored_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TopicRecord) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TopicRecord) ProtoMessage() {}
+
+func (x *TopicRecord) ProtoReflect() protoreflect.Message {
+	mi := &file_waybill_stored_v1_stored_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TopicRecord.ProtoReflect.Descriptor instead.
+func (*TopicRecord) Descriptor() ([]byte, []int) {
+	return file_waybill_stored_v1_stored_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *TopicRecord) GetFirstSequence() uint64 {
+	if x != nil {
+		return x.FirstSequence
+	}
+	return 0
+}
+
+func (x *TopicRecord) GetStoredAt() int64 {
+	if x != nil {
+		return x.StoredAt
+	}
+	return 0
+}
+
+func (x *TopicRecord) GetLevel() uint32 {
+	if x != nil {
+		return x.Level
+	}
+	return 0
+}
+
+func (x *TopicRecord) GetEntries() []*TopicEntry {
+	if x != nil {
+		return x.Entries
+	}
+	return nil
+}
+
+type TopicEntry struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// 0 message, 1 tombstone, 2 cancellation.
+	Kind uint32 `protobuf:"varint,1,opt,name=kind,proto3" json:"kind,omitempty"`
+	Id   string `protobuf:"bytes,2,opt,name=id,proto3" json:"id,omitempty"`
+	// For a message, the first half of the SHA-256 of fields 7 to 12, encoded in order with attributes
+	// sorted by key. For a tombstone, the topic's horizon and the time of the first attempt, big-endian.
+	Fingerprint []byte            `protobuf:"bytes,3,opt,name=fingerprint,proto3" json:"fingerprint,omitempty"`
+	Producer    string            `protobuf:"bytes,4,opt,name=producer,proto3" json:"producer,omitempty"`
+	Traceparent string            `protobuf:"bytes,5,opt,name=traceparent,proto3" json:"traceparent,omitempty"`
+	Tracestate  string            `protobuf:"bytes,6,opt,name=tracestate,proto3" json:"tracestate,omitempty"`
+	ContentType string            `protobuf:"bytes,7,opt,name=content_type,json=contentType,proto3" json:"content_type,omitempty"`
+	Attributes  map[string]string `protobuf:"bytes,8,rep,name=attributes,proto3" json:"attributes,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	OrderingKey string            `protobuf:"bytes,9,opt,name=ordering_key,json=orderingKey,proto3" json:"ordering_key,omitempty"`
+	DeliverAt   int64             `protobuf:"varint,10,opt,name=deliver_at,json=deliverAt,proto3" json:"deliver_at,omitempty"`
+	ExpireAt    int64             `protobuf:"varint,11,opt,name=expire_at,json=expireAt,proto3" json:"expire_at,omitempty"`
+	Data        []byte            `protobuf:"bytes,12,opt,name=data,proto3" json:"data,omitempty"`
+	// Set on a shelf only.
+	Sequence      uint64 `protobuf:"varint,13,opt,name=sequence,proto3" json:"sequence,omitempty"`
+	StoredAt      int64  `protobuf:"varint,14,opt,name=stored_at,json=storedAt,proto3" json:"stored_at,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TopicEntry) Reset() {
+	*x = TopicEntry{}
+	mi := &file_waybill_stored_v1_stored_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TopicEntry) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TopicEntry) ProtoMessage() {}
+
+func (x *TopicEntry) ProtoReflect() protoreflect.Message {
+	mi := &file_waybill_stored_v1_stored_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TopicEntry.ProtoReflect.Descriptor instead.
+func (*TopicEntry) Descriptor() ([]byte, []int) {
+	return file_waybill_stored_v1_stored_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *TopicEntry) GetKind() uint32 {
+	if x != nil {
+		return x.Kind
+	}
+	return 0
+}
+
+func (x *TopicEntry) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *TopicEntry) GetFingerprint() []byte {
+	if x != nil {
+		return x.Fingerprint
+	}
+	return nil
+}
+
+func (x *TopicEntry) GetProducer() string {
+	if x != nil {
+		return x.Producer
+	}
+	return ""
+}
+
+func (x *TopicEntry) GetTraceparent() string {
+	if x != nil {
+		return x.Traceparent
+	}
+	return ""
+}
+
+func (x *TopicEntry) GetTracestate() string {
+	if x != nil {
+		return x.Tracestate
+	}
+	return ""
+}
+
+func (x *TopicEntry) GetContentType() string {
+	if x != nil {
+		return x.ContentType
+	}
+	return ""
+}
+
+func (x *TopicEntry) GetAttributes() map[string]string {
+	if x != nil {
+		return x.Attributes
+	}
+	return nil
+}
+
+func (x *TopicEntry) GetOrderingKey() string {
+	if x != nil {
+		return x.OrderingKey
+	}
+	return ""
+}
+
+func (x *TopicEntry) GetDeliverAt() int64 {
+	if x != nil {
+		return x.DeliverAt
+	}
+	return 0
+}
+
+func (x *TopicEntry) GetExpireAt() int64 {
+	if x != nil {
+		return x.ExpireAt
+	}
+	return 0
+}
+
+func (x *TopicEntry) GetData() []byte {
+	if x != nil {
+		return x.Data
+	}
+	return nil
+}
+
+func (x *TopicEntry) GetSequence() uint64 {
+	if x != nil {
+		return x.Sequence
+	}
+	return 0
+}
+
+func (x *TopicEntry) GetStoredAt() int64 {
+	if x != nil {
+		return x.StoredAt
+	}
+	return 0
+}
+
 // A record of a subscription's log: the tracked messages that changed, as they stand afterwards.
 // A snapshot lists them all.
 type LedgerChange struct {
@@ -436,7 +660,7 @@ type LedgerChange struct {
 
 func (x *LedgerChange) Reset() {
 	*x = LedgerChange{}
-	mi := &file_waybill_stored_v1_stored_proto_msgTypes[4]
+	mi := &file_waybill_stored_v1_stored_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -448,7 +672,7 @@ func (x *LedgerChange) String() string {
 func (*LedgerChange) ProtoMessage() {}
 
 func (x *LedgerChange) ProtoReflect() protoreflect.Message {
-	mi := &file_waybill_stored_v1_stored_proto_msgTypes[4]
+	mi := &file_waybill_stored_v1_stored_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -461,7 +685,7 @@ func (x *LedgerChange) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LedgerChange.ProtoReflect.Descriptor instead.
 func (*LedgerChange) Descriptor() ([]byte, []int) {
-	return file_waybill_stored_v1_stored_proto_rawDescGZIP(), []int{4}
+	return file_waybill_stored_v1_stored_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *LedgerChange) GetHead() *LedgerHead {
@@ -497,27 +721,26 @@ type LedgerHead struct {
 	// Raised by a seek, which voids earlier receipts.
 	Incarnation uint64 `protobuf:"varint,1,opt,name=incarnation,proto3" json:"incarnation,omitempty"`
 	Paused      bool   `protobuf:"varint,2,opt,name=paused,proto3" json:"paused,omitempty"`
-	// The next topic sequence to look at, and the topic's time just before it.
-	Cursor    uint64 `protobuf:"varint,3,opt,name=cursor,proto3" json:"cursor,omitempty"`
-	TopicTime int64  `protobuf:"varint,4,opt,name=topic_time,json=topicTime,proto3" json:"topic_time,omitempty"`
+	// The next topic sequence to look at.
+	Cursor uint64 `protobuf:"varint,3,opt,name=cursor,proto3" json:"cursor,omitempty"`
 	// A seek skips what was due at `skip_at` and lies before `skip_before`.
-	SkipBefore uint64 `protobuf:"varint,5,opt,name=skip_before,json=skipBefore,proto3" json:"skip_before,omitempty"`
-	SkipAt     int64  `protobuf:"varint,6,opt,name=skip_at,json=skipAt,proto3" json:"skip_at,omitempty"`
+	SkipBefore uint64 `protobuf:"varint,4,opt,name=skip_before,json=skipBefore,proto3" json:"skip_before,omitempty"`
+	SkipAt     int64  `protobuf:"varint,5,opt,name=skip_at,json=skipAt,proto3" json:"skip_at,omitempty"`
 	// The subscription has given up everything before this topic sequence, so it may be trimmed.
-	Yielded uint64 `protobuf:"varint,7,opt,name=yielded,proto3" json:"yielded,omitempty"`
+	Yielded uint64 `protobuf:"varint,6,opt,name=yielded,proto3" json:"yielded,omitempty"`
 	// The last place given out in the queue.
-	LastTurn uint64 `protobuf:"varint,8,opt,name=last_turn,json=lastTurn,proto3" json:"last_turn,omitempty"`
+	LastTurn uint64 `protobuf:"varint,7,opt,name=last_turn,json=lastTurn,proto3" json:"last_turn,omitempty"`
 	// Shelf records before this one can gain no new references.
-	ShelfNext uint64 `protobuf:"varint,9,opt,name=shelf_next,json=shelfNext,proto3" json:"shelf_next,omitempty"`
+	ShelfNext uint64 `protobuf:"varint,8,opt,name=shelf_next,json=shelfNext,proto3" json:"shelf_next,omitempty"`
 	// Receipts from this record or earlier may have lost their ending.
-	EndingsLostThrough uint64 `protobuf:"varint,10,opt,name=endings_lost_through,json=endingsLostThrough,proto3" json:"endings_lost_through,omitempty"`
+	EndingsLostThrough uint64 `protobuf:"varint,9,opt,name=endings_lost_through,json=endingsLostThrough,proto3" json:"endings_lost_through,omitempty"`
 	unknownFields      protoimpl.UnknownFields
 	sizeCache          protoimpl.SizeCache
 }
 
 func (x *LedgerHead) Reset() {
 	*x = LedgerHead{}
-	mi := &file_waybill_stored_v1_stored_proto_msgTypes[5]
+	mi := &file_waybill_stored_v1_stored_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -529,7 +752,7 @@ func (x *LedgerHead) String() string {
 func (*LedgerHead) ProtoMessage() {}
 
 func (x *LedgerHead) ProtoReflect() protoreflect.Message {
-	mi := &file_waybill_stored_v1_stored_proto_msgTypes[5]
+	mi := &file_waybill_stored_v1_stored_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -542,7 +765,7 @@ func (x *LedgerHead) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LedgerHead.ProtoReflect.Descriptor instead.
 func (*LedgerHead) Descriptor() ([]byte, []int) {
-	return file_waybill_stored_v1_stored_proto_rawDescGZIP(), []int{5}
+	return file_waybill_stored_v1_stored_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *LedgerHead) GetIncarnation() uint64 {
@@ -562,13 +785,6 @@ func (x *LedgerHead) GetPaused() bool {
 func (x *LedgerHead) GetCursor() uint64 {
 	if x != nil {
 		return x.Cursor
-	}
-	return 0
-}
-
-func (x *LedgerHead) GetTopicTime() int64 {
-	if x != nil {
-		return x.TopicTime
 	}
 	return 0
 }
@@ -651,7 +867,7 @@ type LedgerItem struct {
 
 func (x *LedgerItem) Reset() {
 	*x = LedgerItem{}
-	mi := &file_waybill_stored_v1_stored_proto_msgTypes[6]
+	mi := &file_waybill_stored_v1_stored_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -663,7 +879,7 @@ func (x *LedgerItem) String() string {
 func (*LedgerItem) ProtoMessage() {}
 
 func (x *LedgerItem) ProtoReflect() protoreflect.Message {
-	mi := &file_waybill_stored_v1_stored_proto_msgTypes[6]
+	mi := &file_waybill_stored_v1_stored_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -676,7 +892,7 @@ func (x *LedgerItem) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LedgerItem.ProtoReflect.Descriptor instead.
 func (*LedgerItem) Descriptor() ([]byte, []int) {
-	return file_waybill_stored_v1_stored_proto_rawDescGZIP(), []int{6}
+	return file_waybill_stored_v1_stored_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *LedgerItem) GetSequence() uint64 {
@@ -835,7 +1051,7 @@ type LedgerEnding struct {
 
 func (x *LedgerEnding) Reset() {
 	*x = LedgerEnding{}
-	mi := &file_waybill_stored_v1_stored_proto_msgTypes[7]
+	mi := &file_waybill_stored_v1_stored_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -847,7 +1063,7 @@ func (x *LedgerEnding) String() string {
 func (*LedgerEnding) ProtoMessage() {}
 
 func (x *LedgerEnding) ProtoReflect() protoreflect.Message {
-	mi := &file_waybill_stored_v1_stored_proto_msgTypes[7]
+	mi := &file_waybill_stored_v1_stored_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -860,7 +1076,7 @@ func (x *LedgerEnding) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LedgerEnding.ProtoReflect.Descriptor instead.
 func (*LedgerEnding) Descriptor() ([]byte, []int) {
-	return file_waybill_stored_v1_stored_proto_rawDescGZIP(), []int{7}
+	return file_waybill_stored_v1_stored_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *LedgerEnding) GetSequence() uint64 {
@@ -929,7 +1145,7 @@ type Attempt struct {
 
 func (x *Attempt) Reset() {
 	*x = Attempt{}
-	mi := &file_waybill_stored_v1_stored_proto_msgTypes[8]
+	mi := &file_waybill_stored_v1_stored_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -941,7 +1157,7 @@ func (x *Attempt) String() string {
 func (*Attempt) ProtoMessage() {}
 
 func (x *Attempt) ProtoReflect() protoreflect.Message {
-	mi := &file_waybill_stored_v1_stored_proto_msgTypes[8]
+	mi := &file_waybill_stored_v1_stored_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -954,7 +1170,7 @@ func (x *Attempt) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Attempt.ProtoReflect.Descriptor instead.
 func (*Attempt) Descriptor() ([]byte, []int) {
-	return file_waybill_stored_v1_stored_proto_rawDescGZIP(), []int{8}
+	return file_waybill_stored_v1_stored_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Attempt) GetTopic() string {
@@ -1070,7 +1286,7 @@ type EvidenceChange struct {
 
 func (x *EvidenceChange) Reset() {
 	*x = EvidenceChange{}
-	mi := &file_waybill_stored_v1_stored_proto_msgTypes[9]
+	mi := &file_waybill_stored_v1_stored_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1082,7 +1298,7 @@ func (x *EvidenceChange) String() string {
 func (*EvidenceChange) ProtoMessage() {}
 
 func (x *EvidenceChange) ProtoReflect() protoreflect.Message {
-	mi := &file_waybill_stored_v1_stored_proto_msgTypes[9]
+	mi := &file_waybill_stored_v1_stored_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1095,7 +1311,7 @@ func (x *EvidenceChange) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EvidenceChange.ProtoReflect.Descriptor instead.
 func (*EvidenceChange) Descriptor() ([]byte, []int) {
-	return file_waybill_stored_v1_stored_proto_rawDescGZIP(), []int{9}
+	return file_waybill_stored_v1_stored_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *EvidenceChange) GetDoubts() []*Attempt {
@@ -1168,28 +1384,55 @@ const file_waybill_stored_v1_stored_proto_rawDesc = "" +
 	"\abackoff\x18\a \x01(\x03R\abackoff\x12\x1f\n" +
 	"\vmax_backoff\x18\b \x01(\x03R\n" +
 	"maxBackoff\x12\x16\n" +
-	"\x06filter\x18\t \x01(\tR\x06filter\"\xcb\x01\n" +
+	"\x06filter\x18\t \x01(\tR\x06filter\"\xa0\x01\n" +
+	"\vTopicRecord\x12%\n" +
+	"\x0efirst_sequence\x18\x01 \x01(\x04R\rfirstSequence\x12\x1b\n" +
+	"\tstored_at\x18\x02 \x01(\x03R\bstoredAt\x12\x14\n" +
+	"\x05level\x18\x03 \x01(\rR\x05level\x127\n" +
+	"\aentries\x18\x04 \x03(\v2\x1d.waybill.stored.v1.TopicEntryR\aentries\"\x8d\x04\n" +
+	"\n" +
+	"TopicEntry\x12\x12\n" +
+	"\x04kind\x18\x01 \x01(\rR\x04kind\x12\x0e\n" +
+	"\x02id\x18\x02 \x01(\tR\x02id\x12 \n" +
+	"\vfingerprint\x18\x03 \x01(\fR\vfingerprint\x12\x1a\n" +
+	"\bproducer\x18\x04 \x01(\tR\bproducer\x12 \n" +
+	"\vtraceparent\x18\x05 \x01(\tR\vtraceparent\x12\x1e\n" +
+	"\n" +
+	"tracestate\x18\x06 \x01(\tR\n" +
+	"tracestate\x12!\n" +
+	"\fcontent_type\x18\a \x01(\tR\vcontentType\x12M\n" +
+	"\n" +
+	"attributes\x18\b \x03(\v2-.waybill.stored.v1.TopicEntry.AttributesEntryR\n" +
+	"attributes\x12!\n" +
+	"\fordering_key\x18\t \x01(\tR\vorderingKey\x12\x1d\n" +
+	"\n" +
+	"deliver_at\x18\n" +
+	" \x01(\x03R\tdeliverAt\x12\x1b\n" +
+	"\texpire_at\x18\v \x01(\x03R\bexpireAt\x12\x12\n" +
+	"\x04data\x18\f \x01(\fR\x04data\x12\x1a\n" +
+	"\bsequence\x18\r \x01(\x04R\bsequence\x12\x1b\n" +
+	"\tstored_at\x18\x0e \x01(\x03R\bstoredAt\x1a=\n" +
+	"\x0fAttributesEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xcb\x01\n" +
 	"\fLedgerChange\x121\n" +
 	"\x04head\x18\x01 \x01(\v2\x1d.waybill.stored.v1.LedgerHeadR\x04head\x123\n" +
 	"\x05items\x18\x02 \x03(\v2\x1d.waybill.stored.v1.LedgerItemR\x05items\x12\x18\n" +
 	"\aremoved\x18\x03 \x03(\x04R\aremoved\x129\n" +
-	"\aendings\x18\x04 \x03(\v2\x1f.waybill.stored.v1.LedgerEndingR\aendings\"\xbf\x02\n" +
+	"\aendings\x18\x04 \x03(\v2\x1f.waybill.stored.v1.LedgerEndingR\aendings\"\xa0\x02\n" +
 	"\n" +
 	"LedgerHead\x12 \n" +
 	"\vincarnation\x18\x01 \x01(\x04R\vincarnation\x12\x16\n" +
 	"\x06paused\x18\x02 \x01(\bR\x06paused\x12\x16\n" +
-	"\x06cursor\x18\x03 \x01(\x04R\x06cursor\x12\x1d\n" +
-	"\n" +
-	"topic_time\x18\x04 \x01(\x03R\ttopicTime\x12\x1f\n" +
-	"\vskip_before\x18\x05 \x01(\x04R\n" +
+	"\x06cursor\x18\x03 \x01(\x04R\x06cursor\x12\x1f\n" +
+	"\vskip_before\x18\x04 \x01(\x04R\n" +
 	"skipBefore\x12\x17\n" +
-	"\askip_at\x18\x06 \x01(\x03R\x06skipAt\x12\x18\n" +
-	"\ayielded\x18\a \x01(\x04R\ayielded\x12\x1b\n" +
-	"\tlast_turn\x18\b \x01(\x04R\blastTurn\x12\x1d\n" +
+	"\askip_at\x18\x05 \x01(\x03R\x06skipAt\x12\x18\n" +
+	"\ayielded\x18\x06 \x01(\x04R\ayielded\x12\x1b\n" +
+	"\tlast_turn\x18\a \x01(\x04R\blastTurn\x12\x1d\n" +
 	"\n" +
-	"shelf_next\x18\t \x01(\x04R\tshelfNext\x120\n" +
-	"\x14endings_lost_through\x18\n" +
-	" \x01(\x04R\x12endingsLostThrough\"\x8c\x04\n" +
+	"shelf_next\x18\b \x01(\x04R\tshelfNext\x120\n" +
+	"\x14endings_lost_through\x18\t \x01(\x04R\x12endingsLostThrough\"\x8c\x04\n" +
 	"\n" +
 	"LedgerItem\x12\x1a\n" +
 	"\bsequence\x18\x01 \x01(\x04R\bsequence\x12\x17\n" +
@@ -1257,36 +1500,41 @@ func file_waybill_stored_v1_stored_proto_rawDescGZIP() []byte {
 	return file_waybill_stored_v1_stored_proto_rawDescData
 }
 
-var file_waybill_stored_v1_stored_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
+var file_waybill_stored_v1_stored_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
 var file_waybill_stored_v1_stored_proto_goTypes = []any{
 	(*CatalogChange)(nil),  // 0: waybill.stored.v1.CatalogChange
 	(*Topic)(nil),          // 1: waybill.stored.v1.Topic
 	(*TopicStart)(nil),     // 2: waybill.stored.v1.TopicStart
 	(*Subscription)(nil),   // 3: waybill.stored.v1.Subscription
-	(*LedgerChange)(nil),   // 4: waybill.stored.v1.LedgerChange
-	(*LedgerHead)(nil),     // 5: waybill.stored.v1.LedgerHead
-	(*LedgerItem)(nil),     // 6: waybill.stored.v1.LedgerItem
-	(*LedgerEnding)(nil),   // 7: waybill.stored.v1.LedgerEnding
-	(*Attempt)(nil),        // 8: waybill.stored.v1.Attempt
-	(*EvidenceChange)(nil), // 9: waybill.stored.v1.EvidenceChange
-	nil,                    // 10: waybill.stored.v1.CatalogChange.DeletedAtEntry
+	(*TopicRecord)(nil),    // 4: waybill.stored.v1.TopicRecord
+	(*TopicEntry)(nil),     // 5: waybill.stored.v1.TopicEntry
+	(*LedgerChange)(nil),   // 6: waybill.stored.v1.LedgerChange
+	(*LedgerHead)(nil),     // 7: waybill.stored.v1.LedgerHead
+	(*LedgerItem)(nil),     // 8: waybill.stored.v1.LedgerItem
+	(*LedgerEnding)(nil),   // 9: waybill.stored.v1.LedgerEnding
+	(*Attempt)(nil),        // 10: waybill.stored.v1.Attempt
+	(*EvidenceChange)(nil), // 11: waybill.stored.v1.EvidenceChange
+	nil,                    // 12: waybill.stored.v1.CatalogChange.DeletedAtEntry
+	nil,                    // 13: waybill.stored.v1.TopicEntry.AttributesEntry
 }
 var file_waybill_stored_v1_stored_proto_depIdxs = []int32{
 	1,  // 0: waybill.stored.v1.CatalogChange.topics:type_name -> waybill.stored.v1.Topic
 	3,  // 1: waybill.stored.v1.CatalogChange.subscriptions:type_name -> waybill.stored.v1.Subscription
-	10, // 2: waybill.stored.v1.CatalogChange.deleted_at:type_name -> waybill.stored.v1.CatalogChange.DeletedAtEntry
+	12, // 2: waybill.stored.v1.CatalogChange.deleted_at:type_name -> waybill.stored.v1.CatalogChange.DeletedAtEntry
 	2,  // 3: waybill.stored.v1.Topic.start:type_name -> waybill.stored.v1.TopicStart
-	5,  // 4: waybill.stored.v1.LedgerChange.head:type_name -> waybill.stored.v1.LedgerHead
-	6,  // 5: waybill.stored.v1.LedgerChange.items:type_name -> waybill.stored.v1.LedgerItem
-	7,  // 6: waybill.stored.v1.LedgerChange.endings:type_name -> waybill.stored.v1.LedgerEnding
-	8,  // 7: waybill.stored.v1.EvidenceChange.doubts:type_name -> waybill.stored.v1.Attempt
-	8,  // 8: waybill.stored.v1.EvidenceChange.history:type_name -> waybill.stored.v1.Attempt
-	8,  // 9: waybill.stored.v1.EvidenceChange.resolved:type_name -> waybill.stored.v1.Attempt
-	10, // [10:10] is the sub-list for method output_type
-	10, // [10:10] is the sub-list for method input_type
-	10, // [10:10] is the sub-list for extension type_name
-	10, // [10:10] is the sub-list for extension extendee
-	0,  // [0:10] is the sub-list for field type_name
+	5,  // 4: waybill.stored.v1.TopicRecord.entries:type_name -> waybill.stored.v1.TopicEntry
+	13, // 5: waybill.stored.v1.TopicEntry.attributes:type_name -> waybill.stored.v1.TopicEntry.AttributesEntry
+	7,  // 6: waybill.stored.v1.LedgerChange.head:type_name -> waybill.stored.v1.LedgerHead
+	8,  // 7: waybill.stored.v1.LedgerChange.items:type_name -> waybill.stored.v1.LedgerItem
+	9,  // 8: waybill.stored.v1.LedgerChange.endings:type_name -> waybill.stored.v1.LedgerEnding
+	10, // 9: waybill.stored.v1.EvidenceChange.doubts:type_name -> waybill.stored.v1.Attempt
+	10, // 10: waybill.stored.v1.EvidenceChange.history:type_name -> waybill.stored.v1.Attempt
+	10, // 11: waybill.stored.v1.EvidenceChange.resolved:type_name -> waybill.stored.v1.Attempt
+	12, // [12:12] is the sub-list for method output_type
+	12, // [12:12] is the sub-list for method input_type
+	12, // [12:12] is the sub-list for extension type_name
+	12, // [12:12] is the sub-list for extension extendee
+	0,  // [0:12] is the sub-list for field type_name
 }
 
 func init() { file_waybill_stored_v1_stored_proto_init() }
@@ -1300,7 +1548,7 @@ func file_waybill_stored_v1_stored_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_waybill_stored_v1_stored_proto_rawDesc), len(file_waybill_stored_v1_stored_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   11,
+			NumMessages:   14,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -1,2 +1,0 @@
-// Package stored holds the generated types of the records that Waybill keeps.
-package stored

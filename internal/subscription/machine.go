@@ -1,0 +1,199 @@
+package subscription
+
+import (
+	"context"
+	"time"
+
+	"github.com/waybill/waybill/broker"
+	"github.com/waybill/waybill/internal/ledger"
+	"github.com/waybill/waybill/internal/receipt"
+	"github.com/waybill/waybill/internal/stored"
+	"github.com/waybill/waybill/publish"
+)
+
+const (
+	// A subscription that nobody receives from still reads a little ahead, now and then. That is how it
+	// passes over filtered messages, and finds scheduled and expired ones.
+	idleReadAhead = 256
+	idleInterval  = time.Second
+	// maxDemand bounds what one round reads for its receivers.
+	maxDemand = 4000
+	// scheduleGrain batches scheduled messages that are due close together, since each batch costs a write to the topic.
+	scheduleGrain = 20 * time.Millisecond
+	troublePause  = 250 * time.Millisecond
+)
+
+// machine is the part of a subscription that its replica's goroutine owns.
+type machine struct {
+	*Subscription
+	ledger *ledger.Ledger
+
+	// ctx, now and record describe the round under way.
+	ctx    context.Context
+	now    time.Time
+	record uint64
+	grants []grant
+	// unread says that the round stopped reading the topic only because it had read enough for one round.
+	unread bool
+	// trouble is why the round could not read the topic.
+	trouble error
+
+	readAt     time.Time
+	loggedText string
+}
+
+// grant is what a round hands out to one receiver.
+type grant struct {
+	to     *receiver
+	items  []*ledger.Item
+	claims []receipt.Claim
+	lease  time.Duration
+}
+
+func (m *machine) Restart(_ context.Context, first uint64) (uint64, error) {
+	m.ledger = ledger.New()
+	m.nextRecord.Store(0)
+	return max(first, 1), nil
+}
+
+func (m *machine) Apply(record broker.Record, rescued bool) error {
+	handedOut, err := m.ledger.Apply(record.Data)
+	if rescued {
+		// The round was given up, so nobody has these.
+		m.giveBack(m.claims(handedOut, record.Sequence))
+	}
+	m.nextRecord.Store(record.Next)
+	return err
+}
+
+func (m *machine) claims(items []*ledger.Item, record uint64) []receipt.Claim {
+	claims, uid := make([]receipt.Claim, len(items)), m.Definition().GetUid()
+	for i, item := range items {
+		claims[i] = m.ledger.Claim(item, record)
+		claims[i].Subscription = uid
+	}
+	return claims
+}
+
+func policyOf(definition *stored.Subscription) ledger.Policy {
+	return ledger.Policy{
+		Lease: time.Duration(definition.GetLease()), MaxDeliveries: definition.GetMaxDeliveries(),
+		Backoff: time.Duration(definition.GetBackoff()), MaxBackoff: time.Duration(definition.GetMaxBackoff()),
+	}
+}
+
+func (m *machine) Propose(ctx context.Context, record uint64, requests []func(*machine)) []byte {
+	m.ctx, m.now, m.record, m.unread, m.trouble = ctx, time.Now(), record, false, nil
+	policy := policyOf(m.Definition())
+	m.ledger.Begin(record, m.now, policy)
+	// Listening begins before the topic is looked at, so that no growth is missed.
+	m.listening.Store(true)
+	// Requests go before timers, so that a settlement that arrives late beats its lease.
+	for _, request := range requests {
+		request(m)
+	}
+	m.runTimers()
+	if demand := m.receivers.wanted(); demand > 0 && !m.ledger.Head().Paused {
+		m.readTopic(func() bool { return m.ledger.Ready() < demand })
+		m.serve(m.receivers.first(m.ledger.Ready()), policy.Lease)
+	} else if m.now.Sub(m.readAt) >= idleInterval {
+		m.readAhead()
+	}
+	return m.ledger.Change()
+}
+
+func (m *machine) runTimers() {
+	m.ledger.RunTimers()
+	source := m.options.Topic
+	if m.ledger.NextScheduled() == 0 || !source.Loaded() {
+		return
+	}
+	topicTime := source.End().Time
+	if err := m.ledger.QueueScheduled(topicTime, func(item *ledger.Item) (bool, error) {
+		return source.Cancelled(item.IDHash, item.Sequence, item.Due)
+	}); err != nil {
+		m.trouble = err
+	}
+	if due := m.ledger.NextScheduled(); due > topicTime && due <= m.now.UnixNano() {
+		source.AdvanceTime(m.now)
+	}
+}
+
+func (m *machine) wantsReadAhead() bool { return m.ledger.Count(ledger.Queued) < idleReadAhead }
+
+func (m *machine) readAhead() { m.readTopic(m.wantsReadAhead) }
+
+// serve shares what is ready among the receivers, longest waiting first.
+func (m *machine) serve(waiting []*receiver, lease time.Duration) {
+	for i, to := range waiting {
+		if m.ledger.Ready() == 0 {
+			return
+		}
+		credit, rest := to.credit, len(waiting)-i
+		credit.Messages = min(credit.Messages, (m.ledger.Ready()+rest-1)/rest)
+		if items := m.ledger.HandOut(credit); len(items) > 0 {
+			m.grants = append(m.grants, grant{to, items, m.claims(items, m.record), lease})
+		}
+	}
+}
+
+func (m *machine) Commit(record broker.Record) error {
+	m.ledger.Commit()
+	m.nextRecord.Store(record.Next)
+	m.receivers.unread.Store(m.unread)
+	for _, granted := range m.grants {
+		if !m.receivers.end(granted.to, granted, nil) {
+			m.giveBack(granted.claims)
+		}
+	}
+	m.grants = nil
+	if m.trouble != nil {
+		m.receivers.fail(m.trouble)
+		if text := m.trouble.Error(); text != m.loggedText && m.ctx.Err() == nil {
+			m.options.Logger.Warn("a subscription cannot read its topic", "subscription", m.Definition().GetName(), "error", text)
+			m.loggedText = text
+		}
+	}
+	return nil
+}
+
+func (m *machine) Abort() {
+	m.ledger.Rollback()
+	m.grants = nil
+}
+
+func (m *machine) Due() time.Time {
+	if m.trouble != nil || !m.options.Topic.Loaded() {
+		return time.Now().Add(troublePause)
+	}
+	if m.unread {
+		return m.now
+	}
+	end, due := m.options.Topic.End(), stored.Time(m.ledger.NextTimer())
+	hungry := m.receivers.wanted() > 0 && !m.ledger.Head().Paused
+	behind := max(m.ledger.Head().Cursor, 1) < end.Sequence && !m.ledger.Full()
+	switch {
+	case hungry && (behind || m.ledger.Ready() > 0):
+		return m.now
+	case behind && m.wantsReadAhead():
+		due = publish.Earliest(due, m.readAt.Add(idleInterval))
+	}
+	scheduled := m.ledger.NextScheduled()
+	switch {
+	case scheduled == 0:
+		if behind && !hungry {
+			// More in the topic would change nothing. A receiver that comes wakes the replica itself.
+			m.listening.Store(false)
+		}
+	case scheduled <= end.Time:
+		return m.now
+	case scheduled <= m.now.UnixNano():
+		// The topic has been asked to advance, and its watch says when it has. This is in case it fails to.
+		due = publish.Earliest(due, m.now.Add(troublePause))
+	default:
+		due = publish.Earliest(due, stored.Time(scheduled).Truncate(scheduleGrain).Add(scheduleGrain))
+	}
+	return due
+}
+
+func (m *machine) Snapshot() []byte { return m.ledger.Snapshot() }

@@ -1,0 +1,146 @@
+package topic
+
+import (
+	"context"
+	"time"
+
+	"github.com/waybill/waybill/internal/idindex"
+	"github.com/waybill/waybill/internal/problem"
+	"github.com/waybill/waybill/internal/replica"
+	"github.com/waybill/waybill/internal/stored"
+	"github.com/waybill/waybill/publish"
+)
+
+// MaxMarkers bounds the tombstones and cancellations that a topic keeps. They do not count toward its cap on messages.
+const MaxMarkers = 1_000_000
+
+// Sighting is what a topic was seen to hold for an id.
+type Sighting struct {
+	Cell publish.Cell
+	// Since is the time that was given, or an earlier one that a tombstone remembers.
+	Since time.Time
+}
+
+// Look reads an id's cell, and changes nothing.
+func (t *Topic) Look(ctx context.Context, id string, since time.Time) Sighting {
+	return t.sight(id, since, t.replica.Enqueue(ctx, func(*draft) {}, 0, true).Wait())
+}
+
+// Withdraw fills an id's cell with a tombstone unless it is filled already, and then reads it.
+func (t *Topic) Withdraw(ctx context.Context, id string, since time.Time) Sighting {
+	var refusal publish.Failure
+	outcome := t.replica.Enqueue(ctx, func(d *draft) {
+		refusal = d.addMarker(KindTombstone, id, HashID(id), 0, tombstoneFingerprint(d.definition.GetHorizon(), since))
+	}, len(id)+32, false).Wait()
+	if outcome.Decided {
+		// The cell was filled, unless it was refused. It can be missing now only if it was trimmed meanwhile.
+		outcome = replica.Outcome{Failure: refusal}
+		if !refusal.Valid() {
+			outcome.Failure = publish.CodeInternal.Failure("the cell could not be read back")
+		}
+	}
+	return t.sight(id, since, outcome)
+}
+
+// addMarker adds a tombstone or a cancellation, unless its cell was filled after the given sequence.
+func (d *draft) addMarker(kind Kind, id string, key idindex.Hash, after uint64, fingerprint idindex.Hash) publish.Failure {
+	cell, found, err := d.find(key)
+	start := d.definition.GetStart()
+	switch {
+	case err != nil:
+		return publish.CodeInternal.Failure("the id index cannot be read: " + err.Error())
+	case found && cell.Sequence > after:
+	case above(d.end.Sequence-d.end.Messages, start.GetSequence()-start.GetMessages()) >= MaxMarkers:
+		return publish.CodeTopicFull.Failure("the topic keeps a million withdrawals and cancellations already")
+	default:
+		d.add(kind, key, fingerprint, encodeMarker(kind, id, fingerprint))
+	}
+	return publish.Failure{}
+}
+
+// sight reads the index. A filled cell is true however stale the index is; an empty one only if it is current.
+func (t *Topic) sight(id string, since time.Time, current replica.Outcome) Sighting {
+	t.mu.RLock()
+	defer t.mu.RUnlock()
+	sighting := Sighting{Cell: publish.Cell{Horizon: horizonOf(t.definition)}, Since: since}
+	cell, found, err := t.index.Find(HashID(id))
+	switch {
+	case err != nil:
+		sighting.Cell.Unread = publish.CodeInternal.Failure("the id index cannot be read: " + err.Error())
+	case !found && current.Decided && !t.Loaded():
+		sighting.Cell.Unread = publish.CodeBrokerUnavailable.Failure("the topic is being loaded")
+	case !found:
+		sighting.Cell.Unread = current.Failure
+	case Kind(cell.Kind) == KindTombstone:
+		sighting.Cell.Tombstone = true
+		sighting.Cell.Horizon, sighting.Since = tombstoneMeaning(t.definition, cell, since)
+	default:
+		sighting.Cell.Position = publish.Position{Sequence: cell.Sequence, StoredAt: stored.Time(cell.StoredAt)}
+	}
+	if found {
+		sighting.Cell.Level = t.options.Log.Conn().Level()
+		sighting.Cell.RememberedUntil = rememberedUntil(t.definition, stored.Time(cell.StoredAt), time.Now())
+	}
+	return sighting
+}
+
+// tombstoneMeaning returns the horizon under which the id was found absent, and the earliest attempt known.
+func tombstoneMeaning(definition *stored.Topic, cell idindex.Cell, since time.Time) (publish.Horizon, time.Time) {
+	horizon, recordedSince := tombstoneTimes(cell.Fingerprint)
+	return publish.Horizon{Before: horizon, Margin: skewMargin(definition)}, publish.Earliest(since, recordedSince)
+}
+
+// Filled reports whether this instance knows the id's cell to hold a message or a tombstone.
+func (t *Topic) Filled(id string) bool {
+	t.mu.RLock()
+	defer t.mu.RUnlock()
+	_, found, _ := t.index.Find(HashID(id))
+	return found
+}
+
+// Read returns the entry with the given sequence.
+func (t *Topic) Read(ctx context.Context, sequence uint64) (Entry, publish.Level, error) {
+	cell, err := t.CellAt(sequence)
+	if err != nil {
+		return Entry{}, 0, err
+	}
+	group, err := t.Group(ctx, cell.Record)
+	if err != nil {
+		return Entry{}, 0, err
+	}
+	entry, err := group.Entry(sequence)
+	return entry, group.Level, err
+}
+
+// Cancel cancels the message with this id and sequence, if the topic's time has not reached deliverAt.
+func (t *Topic) Cancel(ctx context.Context, id string, sequence uint64, deliverAt int64) error {
+	key := cancellationKey(HashID(id))
+	var refusal error
+	err := t.replica.Do(ctx, func(d *draft) {
+		refusal = nil
+		if cell, found, _ := d.find(key); d.end.Time >= deliverAt && (!found || cell.Sequence < sequence) {
+			refusal = problem.TooLate.Errorf("the message was due at %s and can no longer be cancelled", stored.Time(deliverAt).Format(time.RFC3339))
+		} else if failure := d.addMarker(KindCancellation, id, key, sequence, idindex.Hash{}); failure.Valid() {
+			refusal = problem.LimitReached.Errorf("%s", failure.Text())
+		}
+	})
+	if err != nil {
+		return err
+	}
+	return refusal
+}
+
+// Cancelled reports whether the message was cancelled in time, by a cancellation that the topic still
+// keeps. The answer is final once the topic's time has reached deliverAt.
+func (t *Topic) Cancelled(id idindex.Hash, sequence uint64, deliverAt int64) (bool, error) {
+	t.mu.RLock()
+	defer t.mu.RUnlock()
+	cell, found, err := t.index.Find(cancellationKey(id))
+	if err == nil && !found && t.end.Time < deliverAt {
+		// The index is being rebuilt.
+		return false, errNotYetKnown
+	}
+	return found && cell.Sequence > sequence && cell.StoredAt < deliverAt, err
+}
+
+var errNotYetKnown = problem.BrokerUnavailable.Errorf("the topic has not been read up to the message's time")

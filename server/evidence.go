@@ -1,0 +1,53 @@
+package server
+
+import (
+	"context"
+
+	waybillv1 "github.com/waybill/waybill/gen/waybill/v1"
+	"github.com/waybill/waybill/internal/convert"
+	"github.com/waybill/waybill/internal/evidence"
+	"github.com/waybill/waybill/internal/service"
+)
+
+type evidenceServer struct {
+	waybillv1.UnimplementedEvidenceServiceServer
+	*Server
+}
+
+func (s evidenceServer) Lookup(ctx context.Context, request *waybillv1.LookupRequest) (*waybillv1.LookupResponse, error) {
+	ctx, cancel := service.AheadOfDeadline(ctx)
+	defer cancel()
+	finding, attempts, err := s.service.Lookup(ctx, request.GetTopic(), request.GetMessageId(), convert.TimeFromProto(request.GetUnresolvedSince()))
+	if err != nil {
+		return nil, err
+	}
+	response := &waybillv1.LookupResponse{}
+	if response.Finding, err = convert.FindingToProto(finding); err == nil {
+		response.Attempts, err = convert.Each(attempts, convert.PastAttemptToProto)
+	}
+	return response, err
+}
+
+func (s evidenceServer) Resolve(ctx context.Context, request *waybillv1.ResolveRequest) (*waybillv1.ResolveResponse, error) {
+	ctx, cancel := service.AheadOfDeadline(ctx)
+	defer cancel()
+	finding, err := s.service.Resolve(ctx, request.GetTopic(), request.GetMessageId(), convert.TimeFromProto(request.GetUnresolvedSince()))
+	if err != nil {
+		return nil, err
+	}
+	converted, err := convert.FindingToProto(finding)
+	return &waybillv1.ResolveResponse{Finding: converted}, err
+}
+
+func (s evidenceServer) ListUnresolved(ctx context.Context, request *waybillv1.ListUnresolvedRequest) (*waybillv1.ListUnresolvedResponse, error) {
+	ctx, cancel := service.AheadOfDeadline(ctx)
+	defer cancel()
+	from, limit, err := pageWanted[evidence.Cursor](request)
+	if err != nil {
+		return nil, err
+	}
+	include := func(topic string) bool { return request.GetTopic() == "" || topic == request.GetTopic() }
+	page, next := s.service.Unresolved(ctx, include, from, limit)
+	attempts, err := convert.Each(page, convert.PastAttemptToProto)
+	return &waybillv1.ListUnresolvedResponse{Attempts: attempts, NextPageToken: pageToken(next)}, err
+}
