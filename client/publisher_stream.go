@@ -11,6 +11,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	waybillv1 "github.com/waybill/waybill/gen/waybill/v1"
+	"github.com/waybill/waybill/publish"
 )
 
 var errNoAnswer = status.Error(codes.DeadlineExceeded, "the server did not answer in time")
@@ -26,13 +27,17 @@ type publishStream struct {
 
 	mu         sync.Mutex
 	unanswered queue[*flight]
-	ended      bool
+	// retired says that the stream takes no more requests.
+	retired bool
 }
 
-// sendOn sends a request on the stream or, if that has ended, on a new one. It returns the stream to use next.
+// sendOn sends a request on the stream or, if that is retired, on a new one. It returns the stream to use next.
 func (p *Publisher) sendOn(stream *publishStream, f *flight) *publishStream {
 	request := &waybillv1.PublishStreamRequest{Topic: p.topic, Messages: f.members.wire(), UnresolvedSince: f.members.doubts()}
 	if stream == nil || !stream.expect(f) {
+		if stream != nil {
+			_ = stream.call.CloseSend()
+		}
 		var failed *CallError
 		if stream, failed = p.openStream(); failed != nil {
 			f.members.note(nil, failed, f.at)
@@ -63,7 +68,7 @@ func (p *Publisher) openStream() (*publishStream, *CallError) {
 func (s *publishStream) expect(f *flight) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.ended {
+	if s.retired {
 		return false
 	}
 	if s.unanswered.push(f); s.unanswered.len() == 1 {
@@ -94,11 +99,15 @@ func (s *publishStream) close() {
 	}
 }
 
-// end returns the requests that will get no answer.
-func (s *publishStream) end() []*flight {
+func (s *publishStream) retire() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.ended = true
+	s.retired = true
+}
+
+// end returns the requests that will get no answer.
+func (s *publishStream) end() []*flight {
+	s.retire()
 	s.cut(nil)
 	s.watchdog.Stop()
 	return s.unanswered.all()
@@ -118,6 +127,10 @@ func (p *Publisher) readAnswers(stream *publishStream) {
 			break
 		}
 		f.members.note(response.GetResults(), nil, f.at)
+		// Leaving a server that is stopping, before it cuts the stream, leaves nothing in doubt.
+		if f.members[len(f.members)-1].failure().Code() == publish.CodeShuttingDown {
+			stream.retire()
+		}
 		p.land(f)
 	}
 	for _, f := range stream.end() {
