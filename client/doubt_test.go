@@ -149,8 +149,8 @@ func TestSettlementsFoldDoubt(t *testing.T) {
 	}{
 		{settlement.Ack, settled, "SETTLED"},
 		{settlement.Ack, refused(publish.CodeOverloaded), "AMBIGUOUS OVERLOADED"},
-		{settlement.Ack, refused(publish.CodeReceiptStale), "REJECTED RECEIPT_STALE"},
-		{settlement.Release, refused(publish.CodeReceiptStale), "AMBIGUOUS RECEIPT_STALE"},
+		{settlement.Ack, refused(publish.CodeAlreadySettled), "REJECTED ALREADY_SETTLED"},
+		{settlement.Ack, refused(publish.CodeReceiptStale), "AMBIGUOUS RECEIPT_STALE"},
 		{settlement.Release, settled, "AMBIGUOUS RESPONSE_LOST"},
 	} {
 		var calls atomic.Int32

@@ -45,7 +45,7 @@ type Publisher struct {
 	ready      queue[*Pending]
 	readyBytes int
 	keys       orderingKeys
-	keysNext   bool
+	keysTurn   bool
 	inFlight   int
 	// pausedUntil holds all sending back after a failure, since its causes are the server's and not one message's.
 	pausedUntil time.Time

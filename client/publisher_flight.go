@@ -81,9 +81,9 @@ func (p *Publisher) take() (next *flight, pause time.Duration, over bool) {
 	}
 	room := min(p.ready.len()+p.keys.readyMessages, publish.MaxBatchMessages)
 	next = &flight{at: now, pendings: make([]*Pending, 0, room), members: make(batch, 0, room)}
-	p.inFlight++
 	// The two kinds take turns, so that neither starves the other.
-	if p.keysNext = !p.keysNext; p.keysDue() && (p.keysNext || !p.readyDue()) {
+	p.keysTurn = p.keysDue() && (!p.keysTurn || !p.readyDue())
+	if p.inFlight++; p.keysTurn {
 		p.keys.fill(next)
 		return next, 0, false
 	}

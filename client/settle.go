@@ -102,13 +102,11 @@ func (s *settling) noteUnanswered(failed *CallError) {
 	s.cause = failed
 }
 
-// note folds in an attempt's result. A refusal ends earlier doubt only if it shows that no attempt can have won. A
-// release that took effect makes its own receipt stale, so nothing shows that for a release.
+// note folds in an attempt's result. A refusal ends earlier doubt only if it shows that another action ended the
+// delivery. A stale receipt does not: the earlier attempt may have taken effect before it went stale.
 func (s *settling) note(result settlement.Result) {
 	if s.result.Completion() == settlement.Ambiguous && result.Completion() == settlement.Rejected {
-		failure, _ := result.Failure()
-		lost := failure.Code() == publish.CodeReceiptStale || failure.Code() == publish.CodeAlreadySettled
-		if !lost || s.request.Action == settlement.Release {
+		if failure, _ := result.Failure(); failure.Code() != publish.CodeAlreadySettled {
 			result = settlement.Decide(s.request.Action, settlement.Observation{Failure: failure, MayHaveBeenWritten: true})
 		}
 	}

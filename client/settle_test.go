@@ -38,7 +38,7 @@ func TestSettlingByHand(t *testing.T) {
 		settlement.Request{Receipt: deliveries[3].Receipt, Action: settlement.Ack},
 		settlement.Request{Receipt: again.Receipt, Action: settlement.DeadLetter, Reason: "\xff"},
 		settlement.Request{Receipt: again.Receipt, Action: settlement.Ack})
-	for i, want := range []string{"REJECTED RECEIPT_STALE", "REJECTED INVALID_ARGUMENT", "SETTLED"} {
+	for i, want := range []string{"REJECTED ALREADY_SETTLED", "REJECTED INVALID_ARGUMENT", "SETTLED"} {
 		expect(t, "result", verdict(results[i]), want)
 	}
 	first, _ := errors.AsType[*client.SettleError](err)
