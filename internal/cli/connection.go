@@ -62,9 +62,6 @@ func (c *connection) readVariables() (err error) {
 }
 
 func (c *connection) dial(options ...client.Option) (*client.Client, error) {
-	if err := c.readVariables(); err != nil {
-		return nil, err
-	}
 	if c.encrypted() {
 		config, err := c.tlsConfig()
 		if err != nil {

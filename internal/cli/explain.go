@@ -10,6 +10,7 @@ import (
 	"google.golang.org/grpc/codes"
 
 	"github.com/waybill/waybill/client"
+	"github.com/waybill/waybill/internal/problem"
 	"github.com/waybill/waybill/publish"
 )
 
@@ -30,12 +31,7 @@ func (s *session) explain(err error) error {
 	}
 	text := safeText(withoutPrefix(call))
 	hint := s.hint(code, text)
-	switch call.Code() {
-	case codes.FailedPrecondition:
-		if s.cmd.Flags().Lookup("force") != nil {
-			hint = "To give them up, add --force."
-		}
-	case codes.DeadlineExceeded, codes.Unavailable:
+	if call.Code() == codes.DeadlineExceeded || call.Code() == codes.Unavailable {
 		hint = cmp.Or(hint, "There was no answer, so a change may have taken effect. Look, or repeat the command.")
 	}
 	return fmt.Errorf("%s\n%s", text, hint)
@@ -48,7 +44,9 @@ func (s *session) hint(code publish.Code, text string) string {
 		if topic := s.argument("TOPIC"); topic != "" {
 			return "Create it with: " + string(s.suggest("topic create", []string{topic}))
 		}
-	case "SUBSCRIPTION_NOT_FOUND":
+	case publish.Code(problem.HoldsUnsettled):
+		return "To give them up, add --force."
+	case publish.Code(problem.SubscriptionNotFound):
 		return "Create it with: " + string(s.suggest("subscription create", []string{s.argument("SUBSCRIPTION")}, "--topic", "TOPIC"))
 	case publish.CodeServerUnreachable:
 		return s.connectionHint(text)

@@ -94,7 +94,7 @@ func (p *publication) checkUsage() error {
 		return usagef("--lines takes ids and data from its lines, so it does not go with --id, --data or --file")
 	case !given("lines") && (given("atomic") || given("id-field")):
 		return usagef("--atomic and --id-field go with --lines")
-	case !given("lines") && !given("id"):
+	case !given("lines") && p.message.ID == "":
 		return usagef("--id is missing; choose one that stands for this message, such as an order number, so that a retry is safe")
 	case !given("lines") && given("data") == given("file"):
 		return usagef("give either --data or --file")

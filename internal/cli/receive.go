@@ -18,8 +18,6 @@ import (
 const (
 	// longestPoll is the longest that one call waits. A longer wait takes several.
 	longestPoll = 30 * time.Second
-	// lull is how long a receive that has begun waits for more.
-	lull = 100 * time.Millisecond
 	// savedAtOnce keeps a batch of files, each of which is synced, well within a lease.
 	savedAtOnce = 100
 )
@@ -64,6 +62,9 @@ its lease ends: add --ack, or pass its receipt to 'waybill settle'.`,
 		if err := r.output.prepare(s); err != nil {
 			return err
 		}
+		if r.follow && !r.ack {
+			s.notef("Without --ack, a message that you do not settle comes again, and in the end becomes a dead letter.")
+		}
 		err := r.run(ctx)
 		r.summarize(err)
 		return cmp.Or[error](err, r.outcome)
@@ -72,7 +73,12 @@ its lease ends: add --ack, or pass its receipt to 'waybill settle'.`,
 
 func (r *receiver) run(ctx context.Context) error {
 	giveUp := time.Now().Add(r.wait)
+	var firstLeaseEnds time.Time
 	for r.received < r.max && (r.follow || r.outcome != exitInDoubt) {
+		if !r.ack && !r.follow && r.received > 0 && time.Now().After(firstLeaseEnds) {
+			r.notef("Stopped, because the first leases have ended: going on would use up those messages' deliveries.")
+			return nil
+		}
 		wait := min(max(time.Until(giveUp), 0), longestPoll)
 		if r.follow {
 			wait = longestPoll
@@ -80,10 +86,11 @@ func (r *receiver) run(ctx context.Context) error {
 		deliveries, err := r.poll(ctx, wait)
 		switch {
 		case len(deliveries) > 0:
+			giveUp = time.Now()
+			firstLeaseEnds = cmp.Or(firstLeaseEnds, giveUp.Add(deliveries[0].Lease))
 			if err := r.hand(context.WithoutCancel(ctx), deliveries); err != nil {
 				return err
 			}
-			giveUp = time.Now().Add(min(lull, r.wait))
 		case r.follow && ctx.Err() != nil:
 			return nil
 		case err != nil || wait < longestPoll:

@@ -60,9 +60,17 @@ func (s *session) bind(run func(context.Context, *session) error) *cobra.Command
 	return cmd
 }
 
+// withoutVariables marks the context of a command for a server of our own, to which the user's variables do not apply.
+type withoutVariables struct{}
+
 func (s *session) dial(timeout time.Duration, attempts int) (*client.Client, error) {
 	if timeout <= 0 {
 		return nil, usagef("--timeout must be more than 0")
+	}
+	if s.cmd.Context().Value(withoutVariables{}) == nil {
+		if err := s.connection.readVariables(); err != nil {
+			return nil, err
+		}
 	}
 	return s.connection.dial(client.WithTimeout(timeout), client.WithRetry(client.Retry{MaxAttempts: attempts}))
 }

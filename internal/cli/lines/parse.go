@@ -126,6 +126,9 @@ func identifier(field string, value jsontext.Value) (string, error) {
 	switch {
 	case value == nil:
 		return "", fmt.Errorf("%q is missing", field)
+	case string(value) == `""`:
+		// The SDK would make up an id, and another for each run.
+		return "", fmt.Errorf("%q is empty", field)
 	case value.Kind() == '"':
 		id, err := jsontext.AppendUnquote(nil, value)
 		return string(id), err
