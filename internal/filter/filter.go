@@ -68,7 +68,11 @@ func Compile(condition string) (*Filter, error) {
 	if err != nil {
 		return nil, problem.InvalidArgument.Errorf("filter: %v", err)
 	}
-	return &Filter{program}, nil
+	compiled := &Filter{program}
+	if _, err := compiled.Matches(nil); err != nil {
+		return nil, problem.InvalidArgument.Errorf("filter costs more than the limit of %d even for a message without attributes", MaxCost)
+	}
+	return compiled, nil
 }
 
 // Matches is false if the condition cannot be decided for these attributes, as when it needs one that is missing.

@@ -22,28 +22,29 @@ func (h Head) Skips(sequence uint64, deliverAt int64) bool {
 	return sequence < h.SkipBefore && deliverAt <= h.SkipAt
 }
 
-// Admit starts to track a message, which is Queued, Scheduled or Dead, and moves the cursor past it.
+// Admit starts to track a message, which is Queued or Scheduled, and moves the cursor past it.
+// One that has a Cause becomes a dead letter when it would have joined the queue.
 func (l *Ledger) Admit(item Item) {
 	l.Pass(item.Sequence + 1)
-	switch {
-	case item.State == Dead:
-		l.kill(item, item.Cause, item.Reason)
-	case item.State == Scheduled:
+	if item.State == Scheduled {
 		l.replace(item)
-	default:
+	} else {
 		l.enqueue(item)
 	}
 }
 
 // enqueue puts an item at the end of the queue.
 func (l *Ledger) enqueue(item Item) {
-	if l.expired(&item) {
+	switch {
+	case item.Cause != 0:
+		l.kill(item, item.Cause, "")
+	case l.expired(&item):
 		l.kill(item, Expired, "")
-		return
+	default:
+		l.head.lastTurn++
+		item.State, item.Due, item.turn = Queued, 0, l.head.lastTurn
+		l.replace(item)
 	}
-	l.head.lastTurn++
-	item.State, item.Due, item.turn = Queued, 0, l.head.lastTurn
-	l.replace(item)
 }
 
 func (l *Ledger) expired(item *Item) bool { return item.ExpireAt != 0 && item.ExpireAt <= l.round.now }

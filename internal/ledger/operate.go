@@ -3,6 +3,7 @@ package ledger
 import (
 	"cmp"
 	"maps"
+	"math"
 	"slices"
 )
 
@@ -65,15 +66,21 @@ func (l *Ledger) stillDead(dead *Item) *Item {
 	return nil
 }
 
-// Select returns the items that match, by sequence.
-func (l *Ledger) Select(matches func(*Item) bool) (found []*Item) {
-	for _, item := range l.items {
-		if matches(item) {
-			found = append(found, item)
+// Select returns the first items that match, by sequence, up to limit.
+func (l *Ledger) Select(limit int, matches func(*Item) bool) (found []*Item) {
+	// Dropping the later half now and then spares a short page the sorting of everything.
+	last := uint64(math.MaxUint64)
+	for sequence, item := range l.items {
+		if sequence > last || !matches(item) {
+			continue
+		}
+		if found = append(found, item); len(found) == 2*limit {
+			slices.SortFunc(found, BySequence)
+			found, last = found[:limit], found[limit-1].Sequence
 		}
 	}
 	slices.SortFunc(found, BySequence)
-	return found
+	return found[:min(len(found), limit)]
 }
 
 // BySequence orders items as their topic does.
@@ -81,7 +88,7 @@ func BySequence(a, b *Item) int { return cmp.Compare(a.Sequence, b.Sequence) }
 
 // OldestActive is the earliest time since which an unsettled item has been in the queue, or 0.
 func (l *Ledger) OldestActive() (oldest int64) {
-	if l.Count(Queued)+l.Count(Leased)+l.Count(Retrying) == 0 {
+	if l.Active() == 0 {
 		return 0
 	}
 	for _, item := range l.items {
@@ -96,6 +103,9 @@ func (l *Ledger) OldestActive() (oldest int64) {
 // since they can be shelved.
 func (l *Ledger) Floor(withParked bool) uint64 {
 	floor := l.head.Cursor
+	if !withParked && l.Active() == 0 {
+		return floor
+	}
 	for _, item := range l.items {
 		if !item.Shelved && (withParked || item.active()) {
 			floor = min(floor, item.Sequence)

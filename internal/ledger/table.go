@@ -74,10 +74,16 @@ func (t *table) set(sequence uint64, item *Item) *Item {
 	}
 	if item == nil {
 		delete(t.items, sequence)
-		return old
+	} else {
+		t.items[sequence] = item
+		t.order(item, true)
 	}
-	t.items[sequence] = item
-	t.order(item, true)
+	if old.waitsOnKey() && item.waitsOnKey() && old.KeyHash == item.KeyHash && old.turn == item.turn {
+		t.keepPlace(old, item)
+	} else {
+		t.queue(old, false)
+		t.queue(item, true)
+	}
 	return old
 }
 
@@ -97,21 +103,41 @@ func (t *table) order(item *Item, present bool) {
 		t.dead.set(present, item.Sequence, 0, item)
 	case Queued, stateCount:
 	}
-	if item.ExpireAt != 0 && item.State != Leased && item.State != Dead {
+	// A scheduled item expires only once it is queued, since it may have been cancelled.
+	if item.ExpireAt != 0 && (item.State == Queued || item.State == Retrying) {
 		t.expiries.set(present, uint64(item.ExpireAt), item.Sequence, item)
 	}
 	if item.Parked() || item.Shelved {
 		t.byID.set(present, idPrefix(item.IDHash), item.Sequence, item)
 	}
-	if item.KeyHash == 0 || !item.active() {
+}
+
+func (i *Item) waitsOnKey() bool { return i != nil && i.KeyHash != 0 && i.active() }
+
+// queue adds an item, which may be nil, to the ready and keyed orderings, or takes it out of them.
+func (t *table) queue(item *Item, present bool) {
+	if !item.waitsOnKey() {
 		t.setReady(item, present)
 		return
 	}
-	before := t.headOf(item.KeyHash)
-	t.keyed.set(present, item.KeyHash, item.turn, item)
-	if after := t.headOf(item.KeyHash); after != before {
-		t.setReady(before, false)
-		t.setReady(after, true)
+	if !present {
+		t.keyed.set(false, item.KeyHash, item.turn, nil)
+	}
+	if other := t.headOf(item.KeyHash); other == nil || other.turn > item.turn {
+		t.setReady(item, present)
+		t.setReady(other, !present)
+	}
+	if present {
+		t.keyed.set(true, item.KeyHash, item.turn, item)
+	}
+}
+
+// keepPlace is a shorter way to replace a keyed item whose place in the queue stays the same.
+func (t *table) keepPlace(old, item *Item) {
+	t.keyed.set(true, item.KeyHash, item.turn, item)
+	t.setReady(old, false)
+	if item.State == Queued && t.headOf(item.KeyHash) == item {
+		t.setReady(item, true)
 	}
 }
 
@@ -155,3 +181,6 @@ func (t *table) Count(state State) int { return t.counts[state] }
 
 // Ready is the number of items that could be handed out at once.
 func (t *table) Ready() int { return t.ready.tree.Len() }
+
+// Active is the number of items that have a place in the queue, those in flight included.
+func (t *table) Active() int { return t.counts[Queued] + t.counts[Leased] + t.counts[Retrying] }

@@ -217,7 +217,8 @@ func (s *Service) SeekToTime(ctx context.Context, moved *subscription.Subscripti
 		return 0, err
 	}
 	// A time that reaches back past what is kept also asks for what only the shelf has.
-	if !at.After(source.State().Horizon) {
+	// The horizon alone does not show that, because a restore moves it past messages that are kept.
+	if state := source.State(); sequence <= state.FirstSequence && !at.After(state.Horizon) {
 		sequence = 0
 	}
 	return moved.Seek(ctx, sequence)

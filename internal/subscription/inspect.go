@@ -2,10 +2,12 @@ package subscription
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/waybill/waybill/internal/idindex"
 	"github.com/waybill/waybill/internal/ledger"
+	"github.com/waybill/waybill/internal/problem"
 	"github.com/waybill/waybill/internal/stored"
 	"github.com/waybill/waybill/internal/topic"
 )
@@ -39,23 +41,31 @@ type State struct {
 // State counts the subscription's messages.
 func (s *Subscription) State(ctx context.Context) (State, error) {
 	var state State
-	if err := s.inspect(ctx, func(m *machine) { state = m.state() }); err != nil {
+	var unknown error
+	if err := s.inspect(ctx, func(m *machine) { state, unknown = m.state() }); err != nil {
 		return State{}, err
 	}
-	return state, nil
+	return state, unknown
 }
 
-func (m *machine) state() State {
+func (m *machine) state() (State, error) {
 	l, head, source := m.ledger, m.ledger.Head(), m.options.Topic
 	state := State{
-		Backlog:  uint64(l.Count(ledger.Queued) + l.Count(ledger.Leased) + l.Count(ledger.Retrying)),
+		Backlog:  uint64(l.Active()),
 		InFlight: uint64(l.Count(ledger.Leased)), Scheduled: uint64(l.Count(ledger.Scheduled)), DeadLetters: uint64(l.Count(ledger.Dead)),
 		Paused: head.Paused,
 	}
 	oldest := l.OldestActive()
-	// There is no cell if nothing is unread.
-	if unread, err := source.CellAt(max(head.Cursor, head.SkipBefore, source.Definition().GetStart().GetSequence())); err == nil {
-		state.Backlog += source.End().Messages - unread.MessagesBefore
+	end := source.End()
+	if !source.Loaded() {
+		return State{}, problem.BrokerUnavailable.Errorf("the subscription's topic is being loaded")
+	}
+	if from := max(head.Cursor, head.SkipBefore, source.Definition().GetStart().GetSequence()); from < end.Sequence {
+		unread, err := source.CellAt(from)
+		if err != nil {
+			return State{}, err
+		}
+		state.Backlog += end.Messages - unread.MessagesBefore
 		if oldest == 0 || unread.StoredAt < oldest {
 			oldest = unread.StoredAt
 		}
@@ -63,7 +73,7 @@ func (m *machine) state() State {
 	if oldest != 0 {
 		state.OldestUnsettledAge = max(0, m.now.Sub(stored.Time(oldest)))
 	}
-	return state
+	return state, nil
 }
 
 // Listed is a message with where it stands. Item must not be changed.
@@ -106,7 +116,7 @@ func (s *Subscription) Peek(ctx context.Context, from uint64, limit int) (Page, 
 	var head ledger.Head
 	if err := s.inspect(ctx, func(m *machine) {
 		head = m.ledger.Head()
-		items = m.ledger.Select(func(item *ledger.Item) bool { return item.Sequence >= from && item.State != ledger.Dead })
+		items = m.ledger.Select(limit+1, func(item *ledger.Item) bool { return item.Sequence >= from && item.State != ledger.Dead })
 	}); err != nil {
 		return Page{}, err
 	}
@@ -116,7 +126,7 @@ func (s *Subscription) Peek(ctx context.Context, from uint64, limit int) (Page, 
 		var err error
 		reached, err = s.scanTopic(ctx, reached, end.Sequence, func(entry *topic.Entry, record uint64) (bool, error) {
 			item, wanted, err := s.appraise(entry, record, head, end.Time)
-			if wanted && item.State != ledger.Dead {
+			if wanted {
 				items = append(items, &item)
 			}
 			return len(items) <= limit, err
@@ -129,12 +139,31 @@ func (s *Subscription) Peek(ctx context.Context, from uint64, limit int) (Page, 
 	if page.Next == 0 && reached < end.Sequence {
 		page.Next = reached
 	}
+	page.Messages = slices.DeleteFunc(page.Messages, func(listed Listed) bool { return s.cancelled(listed.Item) })
 	return page, err
+}
+
+// cancelled says that a scheduled item has a cancellation which the subscription has yet to read.
+func (s *Subscription) cancelled(item *ledger.Item) bool {
+	if item == nil || item.State != ledger.Scheduled {
+		return false
+	}
+	// An error says that none is known so far.
+	found, _ := s.options.Topic.Cancelled(item.IDHash, item.Sequence, item.Due)
+	return found
 }
 
 // Find returns where a message stands: as an item, or nil if the subscription is done with it or never
 // had it. The sequence is the one that the topic has for the id, or 0 if it has none.
 func (s *Subscription) Find(ctx context.Context, id idindex.Hash, sequence uint64) (*ledger.Item, error) {
+	found, err := s.find(ctx, id, sequence)
+	if err != nil || s.cancelled(found) {
+		return nil, err
+	}
+	return found, nil
+}
+
+func (s *Subscription) find(ctx context.Context, id idindex.Hash, sequence uint64) (*ledger.Item, error) {
 	var found *ledger.Item
 	var head ledger.Head
 	if err := s.inspect(ctx, func(m *machine) {

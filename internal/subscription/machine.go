@@ -19,8 +19,9 @@ const (
 	// maxDemand bounds what one round reads for its receivers.
 	maxDemand = 4000
 	// scheduleGrain batches scheduled messages that are due close together, since each batch costs a write to the topic.
-	scheduleGrain = 20 * time.Millisecond
-	troublePause  = 250 * time.Millisecond
+	scheduleGrain   = 20 * time.Millisecond
+	troublePause    = 250 * time.Millisecond
+	fullLogInterval = time.Minute
 )
 
 // machine is the part of a subscription that its replica's goroutine owns.
@@ -40,6 +41,7 @@ type machine struct {
 
 	readAt     time.Time
 	loggedText string
+	loggedFull time.Time
 }
 
 // grant is what a round hands out to one receiver.
@@ -108,13 +110,10 @@ func (m *machine) runTimers() {
 	if m.ledger.NextScheduled() == 0 || !source.Loaded() {
 		return
 	}
-	topicTime := source.End().Time
-	if err := m.ledger.QueueScheduled(topicTime, func(item *ledger.Item) (bool, error) {
-		return source.Cancelled(item.IDHash, item.Sequence, item.Due)
-	}); err != nil {
-		m.trouble = err
+	if !m.queueScheduled(source.End().Time) {
+		return
 	}
-	if due := m.ledger.NextScheduled(); due > topicTime && due <= m.now.UnixNano() {
+	if due := m.ledger.NextScheduled(); due != 0 && due <= m.now.UnixNano() {
 		source.AdvanceTime(m.now)
 	}
 }
@@ -147,14 +146,24 @@ func (m *machine) Commit(record broker.Record) error {
 		}
 	}
 	m.grants = nil
-	if m.trouble != nil {
-		m.receivers.fail(m.trouble)
-		if text := m.trouble.Error(); text != m.loggedText && m.ctx.Err() == nil {
-			m.options.Logger.Warn("a subscription cannot read its topic", "subscription", m.Definition().GetName(), "error", text)
-			m.loggedText = text
-		}
-	}
+	m.reportTrouble()
 	return nil
+}
+
+func (m *machine) reportTrouble() {
+	if m.ledger.Full() && m.now.Sub(m.loggedFull) >= fullLogInterval {
+		m.options.Logger.Warn("a subscription tracks as many messages as it can, and reads no more until some are settled or discarded",
+			"active", m.ledger.Active(), "scheduled", m.ledger.Count(ledger.Scheduled), "dead_letters", m.ledger.Count(ledger.Dead))
+		m.loggedFull = m.now
+	}
+	if m.trouble == nil {
+		return
+	}
+	m.receivers.fail(m.trouble)
+	if text := m.trouble.Error(); text != m.loggedText && m.ctx.Err() == nil {
+		m.options.Logger.Warn("a subscription cannot read its topic", "error", text)
+		m.loggedText = text
+	}
 }
 
 func (m *machine) Abort() {

@@ -3,6 +3,7 @@ package subscription
 import (
 	"context"
 	"encoding/binary"
+	"time"
 
 	"github.com/waybill/waybill/internal/idindex"
 	"github.com/waybill/waybill/internal/ledger"
@@ -13,6 +14,8 @@ import (
 const (
 	scanBudget = 16 << 20
 	entryCost  = 1 << 10
+	// filterBudget does the same for a filter, whose cost does not follow the message's size.
+	filterBudget = 50 * time.Millisecond
 )
 
 // scanTopic visits the topic's entries from one sequence up to another, until visit says stop or the
@@ -20,6 +23,7 @@ const (
 func (s *Subscription) scanTopic(ctx context.Context, from, to uint64, visit func(entry *topic.Entry, record uint64) (more bool, err error)) (uint64, error) {
 	var group *topic.Group
 	var entry topic.Entry
+	began := time.Now()
 	for budget := scanBudget; from < to && budget > 0; budget -= entryCost + entry.Size() {
 		if group == nil || from >= group.Next() {
 			cell, err := s.options.Topic.CellAt(from)
@@ -38,7 +42,7 @@ func (s *Subscription) scanTopic(ctx context.Context, from, to uint64, visit fun
 		if err != nil {
 			return from, err
 		}
-		if from++; !more {
+		if from++; !more || s.filter != nil && time.Since(began) > filterBudget {
 			break
 		}
 	}
@@ -61,18 +65,36 @@ func (m *machine) readTopic(wanted func() bool) {
 		}
 		return
 	}
-	m.readAt = m.now
+	// What was due by the same time goes first, or a later message could overtake one with its key.
+	if !m.queueScheduled(end.Time) {
+		m.readLater()
+		return
+	}
+	m.readAt, m.unread = m.now, false
 	reached, err := m.scanTopic(m.ctx, from, end.Sequence, func(entry *topic.Entry, record uint64) (bool, error) {
 		err := m.admit(entry, record, end.Time)
 		return more(), err
 	})
 	m.ledger.Pass(reached)
-	if m.unread = err == nil && reached < end.Sequence && more(); m.unread {
-		m.readAt = m.now.Add(-idleInterval)
-	}
 	if err != nil {
 		m.trouble = err
+	} else if reached < end.Sequence && more() {
+		m.readLater()
 	}
+}
+
+// readLater leaves the rest of the reading to the next round.
+func (m *machine) readLater() { m.unread, m.readAt = m.trouble == nil, m.now.Add(-idleInterval) }
+
+// queueScheduled queues what is due by the topic's time, and reports whether one round was enough for that.
+func (m *machine) queueScheduled(topicTime int64) bool {
+	if err := m.ledger.QueueScheduled(topicTime, func(item *ledger.Item) (bool, error) {
+		return m.options.Topic.Cancelled(item.IDHash, item.Sequence, item.Due)
+	}); err != nil {
+		m.trouble = err
+	}
+	due := m.ledger.NextScheduled()
+	return due == 0 || due > topicTime
 }
 
 func (m *machine) admit(entry *topic.Entry, record uint64, topicTime int64) error {
@@ -96,7 +118,7 @@ func (s *Subscription) appraise(entry *topic.Entry, record uint64, head ledger.H
 	if s.filter != nil {
 		switch matches, err := s.filter.Matches(entry.Attributes()); {
 		case err != nil:
-			item.State, item.Cause = ledger.Dead, ledger.FilterFailed
+			item.Cause = ledger.FilterFailed
 		case !matches:
 			return item, false, nil
 		}
@@ -110,7 +132,7 @@ func (s *Subscription) appraise(entry *topic.Entry, record uint64, head ledger.H
 		item.KeyHash = binary.BigEndian.Uint64(hash[:]) | 1
 	}
 	switch {
-	case entry.DeliverAt <= entry.StoredAt || item.State == ledger.Dead:
+	case entry.DeliverAt <= entry.StoredAt:
 	case entry.DeliverAt > topicTime:
 		item.State, item.Due = ledger.Scheduled, entry.DeliverAt
 	default:

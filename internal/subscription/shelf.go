@@ -3,7 +3,6 @@ package subscription
 import (
 	"context"
 	"errors"
-	"maps"
 	"slices"
 
 	"github.com/waybill/waybill/broker"
@@ -13,7 +12,9 @@ import (
 
 const (
 	shelfRecordBytes = 512 << 10
-	// shelfSlack is how many unused records may pile up behind a used one, beyond one for each that is used.
+	// shelfFraming is about what the shelf adds to a message.
+	shelfFraming = 24
+	// shelfSlack is how many records may pile up, beyond three for each that the copies in use would fill.
 	shelfSlack = 16
 )
 
@@ -38,7 +39,7 @@ func (s *Subscription) Yield(ctx context.Context, before uint64) (uint64, error)
 	var parked []*ledger.Item
 	var yielded uint64
 	yield := func(m *machine) {
-		parked = m.ledger.Select(func(item *ledger.Item) bool { return item.Parked() && !item.Shelved && item.Sequence < before })
+		parked = m.ledger.Select(ledger.MaxItems, func(item *ledger.Item) bool { return item.Parked() && !item.Shelved && item.Sequence < before })
 		yielded = m.ledger.Yield(before)
 	}
 	err := s.replica.Do(ctx, yield)
@@ -71,6 +72,10 @@ func (s *Subscription) shelve(ctx context.Context, items []*ledger.Item) error {
 			record.Data = topic.AppendToShelf(record.Data, &entry)
 		}
 		ending := log.Append(ctx, record)
+		if ending.Outrun {
+			// Another instance is at the same work.
+			return nil
+		}
 		if !ending.Stored {
 			return errors.New("copy to the shelf: " + ending.Failure.Text())
 		}
@@ -81,7 +86,7 @@ func (s *Subscription) shelve(ctx context.Context, items []*ledger.Item) error {
 	return err
 }
 
-// SweepShelf frees the shelf's unused records. If a few old copies keep many from being freed, it moves them up.
+// SweepShelf frees the shelf's unused records. If the copies in use are spread thinly, it moves them up.
 func (s *Subscription) SweepShelf(ctx context.Context) error {
 	// Purging what the previous sweep found unused gives reads that were under way time to finish.
 	if s.shelf.unused > s.shelf.purged {
@@ -94,24 +99,20 @@ func (s *Subscription) SweepShelf(ctx context.Context) error {
 	var next uint64
 	if err := s.replica.Enqueue(ctx, func(m *machine) {
 		if shelved, next = nil, m.ledger.Head().ShelfNext; next > 0 {
-			shelved = m.ledger.Select(func(item *ledger.Item) bool { return item.Shelved })
+			shelved = m.ledger.Select(ledger.MaxItems, func(item *ledger.Item) bool { return item.Shelved })
 		}
 	}, 0, false).Wait().Err(); err != nil || next == 0 {
 		return err
 	}
-	// A record spans one sequence for each NATS message, and all but the last of those are full.
-	bytesByRecord := map[uint64]int{}
+	oldest, bytes := next, 0
 	for _, item := range shelved {
-		bytesByRecord[item.Record] += int(item.Size)
+		oldest, bytes = min(oldest, item.Record), bytes+int(item.Size)+shelfFraming
 	}
-	used := 0
-	for _, bytes := range bytesByRecord {
-		used += 1 + bytes/s.options.Shelf.Conn().RecordBytes()
-	}
-	oldest := slices.Min(append(slices.Collect(maps.Keys(bytesByRecord)), next))
 	// The last record stays, so that the broker always has one to recover its sequence from.
 	s.shelf.unused = min(oldest, next-1)
-	if int(next-oldest) <= 2*used+shelfSlack {
+	// A record takes a sequence for each NATS message, so this is about how many a packed shelf would span.
+	needed := bytes / min(shelfRecordBytes, s.options.Shelf.Conn().RecordBytes())
+	if int(next-oldest) <= 3*needed+shelfSlack {
 		return nil
 	}
 	middle := oldest + (next-oldest)/2
