@@ -14,6 +14,7 @@ import (
 	"google.golang.org/grpc/reflection"
 
 	waybillv1 "github.com/waybill/waybill/gen/waybill/v1"
+	"github.com/waybill/waybill/internal/auth"
 	"github.com/waybill/waybill/internal/service"
 	"github.com/waybill/waybill/publish"
 )
@@ -29,6 +30,8 @@ type Options struct {
 	Service *service.Service
 	Logger  *slog.Logger
 	Version string
+	// Guard gives the TLS settings and authenticates callers. Without one, everyone may do everything.
+	Guard *auth.Guard
 	// GRPC is added to the server's own options.
 	GRPC []grpc.ServerOption
 }
