@@ -20,7 +20,7 @@ func TestTopics(t *testing.T) {
 	u.run(0, "topic list").says("TOPIC MESSAGES", "audit 1", "orders 0")
 	u.run(1, "topic delete audit").says("--force")
 	u.run(0, "topic delete audit --force").says("Deleted topic audit")
-	decode[*waybillv1.Topic](u.run(0, "topic list --json"), 1)
+	decode[*waybillv1.Topic](u.run(0, "--json topic list"), 1)
 }
 
 func TestSubscriptions(t *testing.T) {

@@ -88,7 +88,7 @@ func (s *session) concludeFinding(finding publish.Finding, since time.Time) exit
 	return exitOfFinding(finding.Holding())
 }
 
-func (s *session) resolveCommand(id string, since time.Time) commandLine {
+func (s *session) resolveCommand(id string, since time.Time) verbatim {
 	if since.IsZero() {
 		return s.suggest("resolve", []string{s.args[0], id})
 	}

@@ -29,7 +29,7 @@ func (s *session) explain(err error) error {
 	} else if call.Code() == codes.Unauthenticated {
 		code = publish.CodePermissionDenied
 	}
-	text := safeText(withoutPrefix(call))
+	text := safeText(withoutHint(withoutPrefix(call)))
 	hint := s.hint(code, text)
 	if call.Code() == codes.DeadlineExceeded || call.Code() == codes.Unavailable {
 		hint = cmp.Or(hint, "There was no answer, so a change may have taken effect. Look, or repeat the command.")
@@ -84,8 +84,14 @@ func (s *session) connectionHint(text string) string {
 // advise prints the hint for an outcome's failure, if there is one.
 func (s *session) advise(failure publish.Failure) {
 	if hint := s.hint(failure.Code(), failure.Text()); hint != "" {
-		s.notef("%s", commandLine(hint))
+		s.notef("%s", verbatim(hint))
 	}
+}
+
+// withoutHint drops the server's hint, in favour of ours, which names the server too.
+func withoutHint(text string) string {
+	cause, _, _ := strings.Cut(text, "; create it with: ")
+	return cause
 }
 
 func withoutPrefix(err error) string { return strings.TrimPrefix(err.Error(), "waybill: ") }

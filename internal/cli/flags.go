@@ -24,7 +24,7 @@ func (f timeFlag) String() string {
 }
 
 func (f timeFlag) Set(text string) error {
-	at, err := time.Parse(time.RFC3339, text)
+	at, err := time.Parse(time.RFC3339, strings.Replace(text, " ", "T", 1))
 	if err != nil || at.IsZero() {
 		return errors.New("write a time with its zone, such as 2027-03-01T09:30:00Z or 2027-03-01T10:30:00+01:00")
 	}

@@ -37,7 +37,7 @@ func (p *printer) printContent(message *publish.Message, view dataView) {
 	case view == viewWhole || len(data) <= shortBytes && isText(data):
 		p.printText(string(data))
 	default:
-		p.field("data", glimpse(data)+" ("+plural(len(data), "byte")+"; save them with --output)")
+		p.field("data", glimpse(data)+" "+plural(len(data), "byte")+"; --output saves them")
 	}
 }
 
@@ -48,7 +48,10 @@ func (p *printer) printText(text string) {
 		margin = "| "
 	}
 	for line := range strings.Lines(text) {
-		p.field(name, margin+safeText(strings.TrimSuffix(line, "\n")))
+		if line = strings.TrimSuffix(line, "\n"); !harmless(strings.ReplaceAll(line, "\t", " ")) {
+			line = safeText(line)
+		}
+		p.linef(fieldFormat, name, verbatim(margin+line))
 		name = ""
 	}
 }

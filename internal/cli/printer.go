@@ -20,6 +20,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/waybill/waybill/internal/convert"
+	"github.com/waybill/waybill/publish"
 )
 
 // printer writes answers to standard output, for people or as JSON, and remarks to standard error.
@@ -85,10 +86,12 @@ func (p *printer) linef(format string, args ...any) {
 	}
 }
 
+const fieldFormat = "  %-17s %s"
+
 // field writes one indented detail, unless it is empty.
 func (p *printer) field(name string, value any) {
 	if text := display(value); text != "" {
-		p.linef("  %-17s %s", name, text)
+		p.linef(fieldFormat, name, text)
 	}
 }
 
@@ -105,8 +108,8 @@ func (p *printer) flush() error {
 	return nil
 }
 
-// commandLine is already quoted, and so safe to print as it is.
-type commandLine string
+// verbatim is text that is known to be safe to print as it is, such as a quoted command.
+type verbatim string
 
 func safeArguments(args []any) []any {
 	safe := make([]any, len(args))
@@ -135,6 +138,8 @@ func display(value any) string {
 			return ""
 		}
 		return display(value.AsDuration())
+	case publish.Failure:
+		return withoutHint(value.String())
 	case time.Duration:
 		text := strings.Replace(value.String(), "m0s", "m", 1)
 		return strings.Replace(text, "h0m", "h", strings.Count(text+".", "h0m."))

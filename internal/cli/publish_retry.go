@@ -54,7 +54,7 @@ func rereadable(path string) bool {
 }
 
 // retryCommand repeats the publish with the same content. A zero since means that nothing is in doubt.
-func (p *publication) retryCommand(since time.Time) commandLine {
+func (p *publication) retryCommand(since time.Time) verbatim {
 	p.since = since
 	var words []string
 	p.cmd.Flags().VisitAll(func(flag *pflag.Flag) {

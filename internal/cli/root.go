@@ -71,7 +71,17 @@ Exit status: 0 confirmed, settled, released or held; 3 rejected or withdrawn;
 	addSection(root, "Find out what happened:", newLookupCommand(), newResolveCommand(), newUnresolvedCommand(), newTraceCommand())
 	addSection(root, "Manage:", newTopicCommand(), newSubscriptionCommand(), newDeadLetterCommand())
 	root.AddCommand(newStatusCommand(), newBenchCommand(), newVersionCommand())
+	allowSwitchesBefore(root)
 	return root
+}
+
+// allowSwitchesBefore lets "waybill --json topic list" work: cobra would take "topic" for the value of a flag that it
+// does not know yet. They are not persistent flags, so that serve still refuses them.
+func allowSwitchesBefore(parent *cobra.Command) {
+	for _, name := range []string{"json", "tls", "token-in-clear"} {
+		parent.Flags().Bool(name, false, "")
+		_ = parent.Flags().MarkHidden(name)
+	}
 }
 
 func addSection(root *cobra.Command, title string, commands ...*cobra.Command) {
@@ -89,7 +99,7 @@ func newParentCommand(name, short string, children ...*cobra.Command) *cobra.Com
 		names[i] = child.Name()
 	}
 	parent := &cobra.Command{
-		Use: name + " COMMAND", Short: short,
+		Use: name + " COMMAND", Short: short, DisableFlagsInUseLine: true,
 		FParseErrWhitelist: cobra.FParseErrWhitelist{UnknownFlags: true},
 		RunE: func(_ *cobra.Command, args []string) error {
 			if len(args) > 0 {
@@ -99,6 +109,7 @@ func newParentCommand(name, short string, children ...*cobra.Command) *cobra.Com
 		},
 	}
 	parent.AddCommand(children...)
+	allowSwitchesBefore(parent)
 	return parent
 }
 

@@ -102,7 +102,7 @@ func (s *session) argument(name string) string {
 }
 
 // suggest builds a command for the same server that can be pasted into a shell.
-func (s *session) suggest(command string, arguments []string, flags ...string) commandLine {
+func (s *session) suggest(command string, arguments []string, flags ...string) verbatim {
 	flags = slices.Concat(flags, s.connection.words())
 	words := slices.Concat(arguments, flags)
 	if slices.ContainsFunc(arguments, func(argument string) bool { return strings.HasPrefix(argument, "-") }) {
@@ -112,5 +112,5 @@ func (s *session) suggest(command string, arguments []string, flags ...string) c
 	for _, word := range words {
 		line += " " + shellQuote(word)
 	}
-	return commandLine(line)
+	return verbatim(line)
 }

@@ -63,7 +63,8 @@ func TestABadLineIsNamedAndSparesItsNeighbours(t *testing.T) {
 	t.Parallel()
 	for text, want := range map[string]string{
 		`secret`:                   "not a JSON object",
-		`[{"id":"a"}]`:             "not a JSON object",
+		`[{"id":"a"}]`:             "jq -c",
+		`"a"`:                      "not a JSON object",
 		`{"id":"a","text":"secret`: "does not end on this line",
 		`{"id":"a"} {"id":"b"}`:    "invalid JSON at byte 12",
 		"{\"id\":\"a\",\"text\":\"secret\xe9 x\"}": "invalid UTF-8",
@@ -116,6 +117,15 @@ func TestALineCutShortByAReadErrorIsNoLine(t *testing.T) {
 	reader := lines.NewReader(io.MultiReader(strings.NewReader(`{"id":"a"}`), iotest.ErrReader(io.ErrClosedPipe)), "")
 	if line, err := reader.Next(); !errors.Is(err, io.ErrClosedPipe) {
 		t.Errorf("got %+v, %v", line, err)
+	}
+}
+
+func TestAnArrayOverSeveralLinesIsRefusedWhole(t *testing.T) {
+	t.Parallel()
+	for _, text := range []string{"\n[\n{\"id\":1},\n{\"id\":2}\n]", "[{\"id\":1},\n{\"id\":2}\n]"} {
+		if line, err := lines.NewReader(strings.NewReader(text), "").Next(); err == nil || !strings.Contains(err.Error(), "JSON array") {
+			t.Errorf("%q gave %+v, %v", text, line, err)
+		}
 	}
 }
 

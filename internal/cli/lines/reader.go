@@ -17,6 +17,8 @@ import (
 // MaxLineBytes has room for the largest message with every byte escaped.
 const MaxLineBytes = 8 << 20
 
+var errArray = errors.New("found a JSON array where each line must hold one object; convert it with: jq -c '.[]'")
+
 // Line is a message, or the reason why a line holds none.
 type Line struct {
 	// Number starts at 1, and counts blank lines too.
@@ -31,6 +33,7 @@ type Reader struct {
 	input   *bufio.Reader
 	idField string
 	number  int
+	begun   bool
 }
 
 // NewReader reads UTF-8, or the encoding that a byte order mark names. With an idField, a line is itself
@@ -56,15 +59,23 @@ func (r *Reader) Next() (Line, error) {
 			return Line{Number: r.number, Err: fmt.Errorf("the line is longer than %d MiB", MaxLineBytes>>20)}, nil
 		}
 		// Files that were joined end to end have a byte order mark where each began.
-		if text = bytes.TrimSpace(bytes.TrimPrefix(text, []byte("\ufeff"))); len(text) > 0 {
-			message, err := r.parse(text)
-			return Line{r.number, message, err}, nil
+		if text = bytes.TrimSpace(bytes.TrimPrefix(text, []byte("\ufeff"))); len(text) == 0 {
+			continue
 		}
+		// Some lines of a longer array, such as its last element, would pass for messages.
+		if !r.begun && (string(text) == "[" || bytes.HasPrefix(text, []byte("[{")) && bytes.HasSuffix(text, []byte(","))) {
+			return Line{}, errArray
+		}
+		r.begun = true
+		message, err := r.parse(text)
+		return Line{r.number, message, err}, nil
 	}
 }
 
 func (r *Reader) parse(text []byte) (publish.Message, error) {
 	switch {
+	case text[0] == '[':
+		return publish.Message{}, errArray
 	case text[0] != '{':
 		return publish.Message{}, errors.New("not a JSON object; each line must hold one whole object")
 	case r.idField != "":
