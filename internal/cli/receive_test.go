@@ -56,6 +56,12 @@ func TestWhatWasNotWrittenIsNotAcked(t *testing.T) {
 	taken := u.writeFile("old")
 	u.run(1, "receive billing --wait 1m --ack --output", taken).says("already holds other data")
 	u.requireFile(taken, "old")
+	for _, harmless := range []string{"", "new"} {
+		path := u.writeFile(harmless)
+		delivery := decode[*waybillv1.Delivery](u.run(0, "receive billing --wait 1m --json --output", path), 1)[0]
+		u.requireFile(path, "new")
+		u.run(0, "settle release --unprocessed", delivery.GetReceipt())
+	}
 
 	broken := u
 	broken.stdout = writerFunc(func([]byte) (int, error) { return 0, io.ErrClosedPipe })

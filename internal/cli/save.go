@@ -78,22 +78,37 @@ func fileName(id string, sequence uint64) string {
 // saveFile never replaces other data, which may be the only copy of an acked message.
 // It accepts a file that is empty, or that an earlier delivery of the same data left.
 func saveFile(path string, data []byte) error {
-	info, err := os.Stat(path)
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
+	if errors.Is(err, fs.ErrExist) {
+		return saveInExisting(path, data)
+	} else if err != nil {
 		return err
 	}
-	if err == nil && info.Mode().IsRegular() && info.Size() > 0 && !holds(path, info, data) {
-		return fmt.Errorf("%s already holds other data; remove it, or name another file", path)
+	if err := writeAndClose(file, data); err != nil {
+		// A part left behind would count as other data next time.
+		return errors.Join(err, os.Remove(path))
 	}
-	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE, 0o666)
+	return syncDirectory(filepath.Dir(path))
+}
+
+func saveInExisting(path string, data []byte) error {
+	info, err := os.Stat(path)
 	if err != nil {
 		return err
 	}
-	_, err = file.Write(data)
-	if err = errors.Join(err, syncIfFile(file), file.Close()); err != nil || info != nil {
+	if info.Mode().IsRegular() && info.Size() > 0 && !holds(path, info, data) {
+		return fmt.Errorf("%s already holds other data; remove it, or name another file", path)
+	}
+	file, err := os.OpenFile(path, os.O_WRONLY, 0)
+	if err != nil {
 		return err
 	}
-	return syncDirectory(filepath.Dir(path))
+	return writeAndClose(file, data)
+}
+
+func writeAndClose(file *os.File, data []byte) error {
+	_, err := file.Write(data)
+	return errors.Join(err, syncIfFile(file), file.Close())
 }
 
 func holds(path string, info fs.FileInfo, data []byte) bool {
