@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"time"
@@ -27,9 +26,7 @@ func newLookupCommand() *cobra.Command {
 		if !finding.Valid() {
 			return err
 		}
-		converted, err := convert.FindingToProto(finding)
-		history, historyErr := convert.Each(attempts, convert.PastAttemptToProto)
-		s.json(&waybillv1.LookupResponse{Finding: converted, Attempts: history}, cmp.Or(err, historyErr))
+		s.json(convert.LookupToProto(finding, attempts))
 		s.printFinding(finding)
 		for _, attempt := range attempts {
 			s.field("attempt", describeAttempt(attempt))
@@ -49,8 +46,7 @@ func newResolveCommand() *cobra.Command {
 		if !finding.Valid() {
 			return err
 		}
-		converted, err := convert.FindingToProto(finding)
-		s.json(&waybillv1.ResolveResponse{Finding: converted}, err)
+		s.json(convert.ResolveToProto(finding))
 		s.printFinding(finding)
 		return s.concludeFinding(finding, *since)
 	})

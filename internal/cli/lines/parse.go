@@ -107,8 +107,9 @@ type fieldFinder struct {
 }
 
 func (f *fieldFinder) UnmarshalJSONFrom(decoder *jsontext.Decoder) error {
-	token, err := decoder.ReadToken()
+	_, err := decoder.ReadToken()
 	for err == nil {
+		var token jsontext.Token
 		if token, err = decoder.ReadToken(); err != nil || token.Kind() == '}' {
 			break
 		}
