@@ -141,6 +141,14 @@ func (p *Process) Terminate(ctx context.Context) error {
 	}
 }
 
+// Quit ends the process with SIGQUIT, which makes a Go program write its goroutines to the log.
+func (p *Process) Quit() {
+	if current := p.life(); current.process.Signal(syscall.SIGQUIT) == nil && p.Thaw() == nil {
+		<-current.exited
+	}
+	p.Kill()
+}
+
 // Restart kills the process if it is running, starts it and waits until it is ready.
 func (p *Process) Restart(ctx context.Context) error {
 	p.Kill()
@@ -155,6 +163,10 @@ func (p *Process) Freeze() error { return freeze(p.life().process) }
 
 // Thaw is SIGCONT.
 func (p *Process) Thaw() error { return thaw(p.life().process) }
+
+// BreakWrites makes every write of the running process to a file fail, as on a full disk, until mend is called.
+// That includes its log. Outside Linux it returns errors.ErrUnsupported.
+func (p *Process) BreakWrites() (mend func() error, err error) { return breakWrites(p.PID()) }
 
 // Log is all that the process has written to stdout and stderr, over all its runs.
 func (p *Process) Log() string {

@@ -1,0 +1,133 @@
+package faultcheck
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"math"
+
+	"golang.org/x/sync/errgroup"
+)
+
+// windDown stops the load in stages, and checks that the system comes to rest by itself.
+func (r *run) windDown(ctx context.Context) error {
+	r.senders.stop()
+	if err := r.await(ctx, "every journaled doubt is listed", r.doubtsAreListed); err != nil {
+		return err
+	}
+	if err := r.await(ctx, "every doubt is resolved", r.resolveDoubts); err != nil {
+		return err
+	}
+	if err := r.await(ctx, "no id is listed as unresolved", r.nothingIsUnresolved); err != nil {
+		return err
+	}
+	if err := r.await(ctx, "every subscription is drained", r.drained); err != nil {
+		return err
+	}
+	r.receivers.stop()
+	ctx, cancel := context.WithTimeout(ctx, r.Patience)
+	defer cancel()
+	for name, subscription := range r.subscriptions {
+		letters, err := listDeadLetters(ctx, r.instances[0].sdk, name, math.MaxInt)
+		if err != nil {
+			return fmt.Errorf("list the dead letters of %s: %w", name, err)
+		}
+		for _, letter := range letters {
+			letter.Final = true
+			note(r.recorder, &subscription.DeadLetters, letter)
+		}
+	}
+	return nil
+}
+
+func (r *run) openDoubts() map[cellName]doubt {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return maps.Clone(r.doubts)
+}
+
+// unresolved lists the server's doubts, except on the trimmed topic, where some can never end.
+func (r *run) unresolved(ctx context.Context, in *instance) (map[cellName]bool, error) {
+	listed := map[cellName]bool{}
+	for _, topic := range topicNames {
+		if topic == trimmed {
+			continue
+		}
+		for attempt, err := range in.direct.ListUnresolved(ctx, topic) {
+			if err != nil {
+				return nil, err
+			}
+			listed[cellName{topic, attempt.Result.MessageID()}] = true
+		}
+	}
+	return listed, nil
+}
+
+// doubtsAreListed checks that evidence outlives crashes, and reaches the instances that did not record it.
+func (r *run) doubtsAreListed(ctx context.Context) error {
+	in := r.instances[len(r.instances)-1]
+	listed, err := r.unresolved(ctx, in)
+	if err != nil {
+		return err
+	}
+	return r.eachDoubt(ctx, func(name cellName, d doubt) error {
+		if d.journaled && name.topic != trimmed && !listed[name] && !isFinal(r.lookup(ctx, in.direct, name)) {
+			return fmt.Errorf("%s on %s is not", name.id, name.topic)
+		}
+		return nil
+	})
+}
+
+func (r *run) resolveDoubts(ctx context.Context) error {
+	err := r.eachDoubt(ctx, func(name cellName, d doubt) error {
+		r.resolve(ctx, r.instances[digest(name.id)%uint64(len(r.instances))].direct, name, d.since)
+		return nil
+	})
+	if open := r.openDoubts(); len(open) > 0 {
+		return errors.Join(fmt.Errorf("%d are not", len(open)), err)
+	}
+	return nil
+}
+
+// eachDoubt visits many doubts at once, so that they share the broker's syncs. It returns one of the errors.
+func (r *run) eachDoubt(ctx context.Context, visit func(cellName, doubt) error) error {
+	const atOnce = 256
+	var visits errgroup.Group
+	visits.SetLimit(atOnce)
+	for name, d := range r.openDoubts() {
+		if ctx.Err() == nil {
+			visits.Go(func() error { return visit(name, d) })
+		}
+	}
+	return errors.Join(visits.Wait(), ctx.Err())
+}
+
+func (r *run) nothingIsUnresolved(ctx context.Context) error {
+	for _, in := range r.instances {
+		listed, err := r.unresolved(ctx, in)
+		for name := range listed {
+			return fmt.Errorf("%s lists %d, such as %s on %s", in.Name, len(listed), name.id, name.topic)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r *run) drained(ctx context.Context) error {
+	for _, in := range r.instances {
+		for _, plan := range subscriptionPlans {
+			subscription, err := in.direct.GetSubscription(ctx, plan.name)
+			if err != nil {
+				return err
+			}
+			if state := subscription.GetState(); state == nil || state.GetBacklog()+state.GetInFlight()+state.GetScheduled() > 0 {
+				return fmt.Errorf("%s says of %s: %v", in.Name, plan.name, state)
+			}
+		}
+	}
+	return nil
+}
+
