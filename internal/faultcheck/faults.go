@@ -6,13 +6,19 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 	"time"
+
+	"github.com/nats-io/nats.go"
 
 	"github.com/waybill/waybill/client"
 	"github.com/waybill/waybill/internal/faultkit/procs"
 	"github.com/waybill/waybill/internal/faultkit/proxy"
 	"github.com/waybill/waybill/publish"
 )
+
+// appendSubjects begins the subject of every append.
+const appendSubjects = "waybill.log."
 
 // fault breaks something, and mends it before it returns.
 type fault struct {
@@ -45,6 +51,7 @@ var faults = []fault{
 	{name: "everything-kill", nodes: 1, inject: outage(everything, kill)},
 
 	{name: "leader-step-down", nodes: 3, inject: stepDown},
+	{name: "deposed-leader", nodes: 3, inject: answerAsDeposedLeader},
 	{name: "quorum-kill", nodes: 3, inject: outage(someNodes(2), kill)},
 	{name: "quorum-freeze", nodes: 3, inject: outage(someNodes(2), freeze)},
 }
@@ -120,6 +127,24 @@ func stepDown(ctx context.Context, s *strike) error {
 	return outcome
 }
 
+// answerAsDeposedLeader stands in for a leader that has not yet heard of its successor. Both then get each append, and
+// the old one refuses, since it checks the guard against its own log without asking a quorum. Real processes are in
+// that state for too short a time to be caught by chance.
+func answerAsDeposedLeader(ctx context.Context, s *strike) error {
+	conn, err := nats.Connect(s.nats.URL())
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	_, err = conn.Subscribe(appendSubjects+"*", func(write *nats.Msg) {
+		if expected, err := strconv.Atoi(write.Header.Get(nats.ExpectedLastSeqHdr)); err == nil && write.Reply != "" {
+			_ = write.Respond(fmt.Appendf(nil, `{"error":{"code":400,"err_code":10071,"description":"wrong last sequence: %d"}}`, expected+1))
+		}
+	})
+	sleep(ctx, s.outage)
+	return err
+}
+
 // fillTopic lowers a topic's cap to about what it holds, until a publish has been refused for it.
 func fillTopic(ctx context.Context, s *strike) error {
 	name := pick(s.dice, bulk, pipeline)
@@ -171,8 +196,7 @@ func front(s *strike) (hop, string) {
 }
 
 func back(s *strike) (hop, string) {
-	const appends = "waybill.log."
-	return s.victim.back, pick(s.dice, appends, callPrefix, callPrefix, "")
+	return s.victim.back, pick(s.dice, appendSubjects, callPrefix, callPrefix, "")
 }
 
 // trap waits until the fault has caught a request. Half of the time the connection stays down afterwards.
