@@ -17,7 +17,8 @@ import (
 type Ending struct {
 	// Stored says that the broker acknowledged the record at the sequence that was asked for.
 	Stored bool
-	// Outrun says that the log did not end where the append expected. Nothing was stored.
+	// Outrun says that the log did not end where the append expected. On a cluster the append is in doubt
+	// all the same, until the log shows whose record took the sequence.
 	Outrun bool
 	// Head is the log's last sequence, if Stored or HeadKnown.
 	Head      uint64

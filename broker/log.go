@@ -11,6 +11,8 @@ import (
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/waybill/waybill/publish"
 )
 
 const (
@@ -77,7 +79,13 @@ func (l *Log) Append(ctx context.Context, record Record) Ending {
 	if err != nil {
 		return unanswered(err)
 	}
-	return endingOfReply(replies[0], l.stream, record.Sequence+uint64(len(frames))-1)
+	ending := endingOfReply(replies[0], l.stream, record.Sequence+uint64(len(frames))-1)
+	if ending.Outrun && up.replicas > 1 {
+		// A leader checks the guard without asking a quorum. One that has just been deposed can get the write
+		// as well as its successor, and refuse what that one stores.
+		ending.Failure = publish.CodeBrokerError.Failure("another write seems to have come first, but the log has not shown that yet")
+	}
+	return ending
 }
 
 // split makes one guarded message of a record, or an atomic batch if it exceeds the server's max_payload.

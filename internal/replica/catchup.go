@@ -118,7 +118,9 @@ func (r *Replica[Request]) read(ctx context.Context, expected bool) (progressed 
 			r.needsSnapshot = false
 		}
 		if record.Sequence == r.unanswered {
-			r.unanswered = 0
+			if r.unanswered = 0; !record.Own {
+				r.queue.acquit(record.Sequence)
+			}
 		}
 		r.next = record.Next
 		r.checkpoints.count(record)

@@ -62,6 +62,8 @@ type Ticket[Request any] struct {
 	state  ticketState
 	// outcome is, until the ticket ends, the first append that left it in doubt.
 	outcome Outcome
+	// doubtAt is the sequence that all its doubtful appends went for, or 0 if there were several.
+	doubtAt uint64
 }
 
 // Wait returns when the request has ended, or at once when its context does.
@@ -185,7 +187,7 @@ func (q *queue[Request]) finish(tickets []*Ticket[Request]) {
 
 // putBack handles tickets whose record was not acknowledged. Those that were outrun or left in doubt go
 // first in the queue, because deciding them again shows what became of them.
-func (q *queue[Request]) putBack(tickets []*Ticket[Request], ending broker.Ending) {
+func (q *queue[Request]) putBack(tickets []*Ticket[Request], sequence uint64, ending broker.Ending) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	var again []*Ticket[Request]
@@ -193,10 +195,13 @@ func (q *queue[Request]) putBack(tickets []*Ticket[Request], ending broker.Endin
 		switch {
 		case ticket.state == ended:
 			continue
-		case ticket.doubted(), ending.Outrun:
+		case ticket.doubted():
+			if ticket.doubtAt != sequence {
+				ticket.doubtAt = 0
+			}
 		case ending.InDoubt():
-			ticket.outcome = Outcome{Transmission: ending.Transmission, Failure: ending.Failure}
-		default:
+			ticket.outcome, ticket.doubtAt = Outcome{Transmission: ending.Transmission, Failure: ending.Failure}, sequence
+		case !ending.Outrun:
 			ticket.fail(ending.Transmission, ending.Failure)
 			continue
 		}
@@ -205,6 +210,17 @@ func (q *queue[Request]) putBack(tickets []*Ticket[Request], ending broker.Endin
 		again = append(again, ticket)
 	}
 	q.tickets = append(again, q.tickets...)
+}
+
+// acquit ends the doubt about appends at a sequence that another writer's record has taken.
+func (q *queue[Request]) acquit(sequence uint64) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	for _, ticket := range q.tickets {
+		if ticket.state == queued && ticket.doubtAt == sequence {
+			ticket.outcome = Outcome{}
+		}
+	}
 }
 
 // refuseUndoubted ends the tickets that can get a definite answer now. The others wait for the broker until their deadline.

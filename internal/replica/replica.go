@@ -203,7 +203,7 @@ func (r *Replica[Request]) commit(ctx context.Context, tickets []*Ticket[Request
 		r.turns.losses = 0
 	} else if ending := r.append(ctx, &record); !ending.Stored {
 		r.machine.Abort()
-		r.queue.putBack(tickets, ending)
+		r.queue.putBack(tickets, record.Sequence, ending)
 		if !ending.Outrun {
 			r.trouble(ctx, ending.Failure.Text())
 			r.queue.refuseUndoubted(publish.CodeBrokerUnavailable.Failure(ending.Failure.Text()))
@@ -225,6 +225,9 @@ func (r *Replica[Request]) commit(ctx context.Context, tickets []*Ticket[Request
 func (r *Replica[Request]) append(ctx context.Context, record *broker.Record) broker.Ending {
 	began := time.Now()
 	ending := r.log.Append(ctx, *record)
+	if ending.InDoubt() {
+		r.unanswered = record.Sequence
+	}
 	switch {
 	case ending.Stored:
 		record.Next = ending.Head + 1
@@ -240,7 +243,7 @@ func (r *Replica[Request]) append(ctx context.Context, record *broker.Record) br
 		r.turns.losses++
 		r.log.Announce(0, r.turns.losses)
 	case ending.InDoubt():
-		r.unanswered, r.suspect = record.Sequence, true
+		r.suspect = true
 	}
 	return ending
 }
