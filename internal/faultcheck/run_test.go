@@ -18,8 +18,8 @@ func TestShortRun(t *testing.T) {
 	for _, options := range []faultcheck.Options{
 		{Mode: faultcheck.Embedded, Faults: 9},
 		{Mode: faultcheck.Single, Faults: 18},
-		// Each election takes seconds, so the cluster gets only some of the faults that the others cannot have.
-		{Mode: faultcheck.Cluster, Faults: 3, Only: []string{"leader-step-down", "quorum-freeze", "nats-kill"}},
+		// Each election takes seconds, so the cluster gets only the quicker of the faults that the others cannot have.
+		{Mode: faultcheck.Cluster, Faults: 3, Only: []string{"leader-step-down", "deposed-leader", "quorum-freeze"}},
 	} {
 		options.Seed, options.Confirmed, options.LongestOutage, options.Patience = 1, 5000, time.Second, 2*time.Minute
 		modes.Go(func() { t.Run(options.Mode.Name, func(t *testing.T) { shortRun(t, options) }) })
