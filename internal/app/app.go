@@ -9,47 +9,88 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
-	"os"
-	"path/filepath"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
-	"github.com/gofrs/flock"
+	"go.opentelemetry.io/otel/trace"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/keepalive"
 
 	"github.com/waybill/waybill/broker"
+	"github.com/waybill/waybill/internal/auth"
+	"github.com/waybill/waybill/internal/config"
+	"github.com/waybill/waybill/internal/datadir"
+	"github.com/waybill/waybill/internal/metrics"
 	"github.com/waybill/waybill/internal/service"
+	"github.com/waybill/waybill/internal/tracing"
 	"github.com/waybill/waybill/server"
 )
 
 const (
-	// drainTimeout bounds how long a shutdown waits for callers, and closeTimeout for the broker after that.
-	drainTimeout = 15 * time.Second
+	// closeTimeout bounds how long a shutdown waits for the broker, after the callers have gone.
 	closeTimeout = 5 * time.Second
 	// startupWait bounds how long Start waits to become ready. A large topic goes on loading afterwards.
-	startupWait = 5 * time.Second
+	startupWait      = 5 * time.Second
+	keepaliveTimeout = 20 * time.Second
 )
 
 // Config is what an instance needs to run.
 type Config struct {
 	// Listen is the gRPC address.
 	Listen string
-	// HTTP is the address for health checks. Empty means none.
+	// HTTP is the address for health checks and metrics. Empty means none.
 	HTTP    string
 	DataDir string
 	// NATS names an external broker. With no URL the embedded one is used.
-	NATS    broker.Config
-	Version string
+	NATS broker.Config
+	// Access is open by default, which allows loopback addresses only.
+	Access       auth.Config
+	Declarations service.Declarations
+	// DrainTimeout and Keepalive default to those of config.Default.
+	DrainTimeout, Keepalive time.Duration
+	Version                 string
 	// Logger defaults to one that discards.
 	Logger *slog.Logger
+	// Traces receives the server's spans. By default none are made.
+	Traces trace.TracerProvider
+}
+
+// ConfigOf turns an operator's settings into a Config, without a version, a logger or traces.
+func ConfigOf(settings *config.Config) Config {
+	return Config{
+		Listen: string(settings.Listen), HTTP: string(settings.HTTP), DataDir: settings.Data,
+		NATS: broker.Config{
+			URL: string(settings.NATS), SyncAlways: settings.NATSFsync == config.FsyncAlways, Replicas: settings.NATSReplicas,
+			CredentialsFile: settings.NATSCreds, CAFile: settings.NATSCA, CertFile: settings.NATSCert, KeyFile: settings.NATSKey,
+		},
+		Access: settings.Access, Declarations: settings.Declarations(), DrainTimeout: settings.DrainTimeout, Keepalive: settings.Keepalive,
+	}
+}
+
+func (c Config) withDefaults() Config {
+	defaults := config.Default()
+	c.Logger = cmp.Or(c.Logger, slog.New(slog.DiscardHandler))
+	c.DrainTimeout, c.Keepalive = cmp.Or(c.DrainTimeout, defaults.DrainTimeout), cmp.Or(c.Keepalive, defaults.Keepalive)
+	return c
 }
 
 // App is a running instance.
 type App struct {
-	service      *service.Service
+	config       Config
+	guard        *auth.Guard
+	dir          *datadir.Dir
 	grpcListener net.Listener
 	httpListener net.Listener
-	failed       chan error
+	// routes is served on the HTTP port, and may be added to at any time.
+	routes  *http.ServeMux
+	conn    *broker.Conn
+	metrics *metrics.Metrics
+	service *service.Service
+	// serving is set once every step of the start is done.
+	serving atomic.Bool
+	failed  chan error
 
 	// undo has what Close does, in the order in which things were started.
 	undo      []func() error
@@ -59,108 +100,102 @@ type App struct {
 
 // Start returns an instance that is listening. If the broker is reachable, it waits briefly for it to be ready too.
 func Start(ctx context.Context, config Config) (*App, error) {
-	config.Logger = cmp.Or(config.Logger, slog.New(slog.DiscardHandler))
-	a := &App{failed: make(chan error, 2)}
-	if err := a.start(ctx, config); err != nil {
-		return nil, errors.Join(err, a.Close())
+	a := &App{config: config.withDefaults(), routes: http.NewServeMux(), metrics: metrics.New(), failed: make(chan error, 1)}
+	// Close undoes the steps in reverse. HTTP comes early, so that liveness answers through a long recovery or drain.
+	for _, step := range []func(context.Context) error{
+		a.openGuard, a.openDataDir, a.listen, a.serveHTTP, a.openBroker, a.finishRestore, a.startService, a.declare, a.awaitReady,
+		a.mountMetrics, a.serveGRPC,
+	} {
+		if err := step(ctx); err != nil {
+			return nil, errors.Join(err, a.Close())
+		}
 	}
+	a.serving.Store(true)
 	return a, nil
 }
 
-func (a *App) start(ctx context.Context, config Config) (err error) {
-	if err := a.lockDataDir(config.DataDir); err != nil {
-		return err
-	}
-	if a.grpcListener, err = a.listen(config.Listen); err != nil {
-		return err
-	}
-	if config.HTTP != "" {
-		if a.httpListener, err = a.listen(config.HTTP); err != nil {
+func (a *App) openGuard(context.Context) (err error) {
+	for _, address := range []string{a.config.Listen, cmp.Or(a.config.HTTP, a.config.Listen)} {
+		if err := a.config.Access.CheckListen(address); err != nil {
 			return err
 		}
 	}
-	conn, err := a.openBroker(ctx, config)
-	if err != nil {
-		return err
+	if a.guard, err = auth.New(a.config.Access, a.config.Logger); err == nil {
+		a.onClose(a.guard.Close)
 	}
-	if a.service, err = service.Start(service.Options{Conn: conn, DataDir: config.DataDir, Logger: config.Logger}); err != nil {
-		return err
-	}
-	a.onCloseWithin(closeTimeout, a.service.Close)
-	for deadline := time.Now().Add(startupWait); !a.service.Ready() && conn.Err() == nil && ctx.Err() == nil && time.Now().Before(deadline); {
-		time.Sleep(time.Millisecond)
-	}
-	a.serve(config)
-	return nil
+	return err
 }
 
-func (a *App) lockDataDir(dir string) error {
-	if err := os.MkdirAll(dir, 0o700); err != nil {
-		return fmt.Errorf("create the data directory: %w", err)
+func (a *App) listen(context.Context) (err error) {
+	if a.grpcListener, err = a.bind(a.config.Listen, "--listen"); err == nil && a.config.HTTP != "" {
+		a.httpListener, err = a.bind(a.config.HTTP, "--http")
 	}
-	lock := flock.New(filepath.Join(dir, "lock"))
-	switch locked, err := lock.TryLock(); {
-	case err != nil:
-		return fmt.Errorf("lock the data directory: %w", err)
-	case !locked:
-		return fmt.Errorf("the data directory %s is in use by another Waybill process; stop it, or choose another with --data", dir)
-	}
-	a.undo = append(a.undo, lock.Unlock)
-	return nil
+	return err
 }
 
-func (a *App) listen(address string) (net.Listener, error) {
+func (a *App) bind(address, flag string) (net.Listener, error) {
 	listener, err := net.Listen("tcp", address)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("%w; choose another address with %s", err, flag)
 	}
 	// A server that took the listener over has closed it already.
-	a.undo = append(a.undo, func() error { _ = listener.Close(); return nil })
-	if tcp, ok := listener.Addr().(*net.TCPAddr); !ok || !tcp.IP.IsLoopback() {
-		return nil, fmt.Errorf("%s is not a loopback address, and calls are not authenticated", address)
-	}
+	a.onClose(func() { _ = listener.Close() })
 	return listener, nil
 }
 
-func (a *App) openBroker(ctx context.Context, config Config) (conn *broker.Conn, err error) {
-	if config.NATS.URL == "" {
-		conn, err = broker.Embed(filepath.Join(config.DataDir, "broker"), config.Logger)
-	} else {
-		conn, err = broker.Connect(config.NATS, config.Logger)
-	}
-	if err != nil {
-		return nil, err
-	}
-	a.undo = append(a.undo, func() error { conn.Close(); return nil })
-	// A broker that cannot say yet is asked again for each log, before the log is used.
-	if err := conn.Inspect(ctx); errors.Is(err, broker.ErrUnsuitable) {
-		return nil, err
-	}
-	return conn, nil
-}
-
-func (a *App) serve(config Config) {
+func (a *App) startService(context.Context) (err error) {
+	options := service.Options{Conn: a.conn, DataDir: a.dir.Path, Logger: a.config.Logger, Declarations: a.config.Declarations}
 	if a.httpListener != nil {
-		web := &http.Server{Handler: a.httpHandler(), ReadHeaderTimeout: 10 * time.Second}
-		go func() { a.failed <- web.Serve(a.httpListener) }()
-		a.undo = append(a.undo, web.Close)
+		options.Observer = a.metrics
 	}
-	api := server.New(server.Options{Service: a.service, Logger: config.Logger, Version: config.Version})
-	go func() { a.failed <- api.Serve(a.grpcListener) }()
-	a.onCloseWithin(drainTimeout, func(ctx context.Context) error { api.Shutdown(ctx); return nil })
+	if a.service, err = service.Start(options); err == nil {
+		a.onCloseWithin(closeTimeout, a.service.Close)
+	}
+	return err
 }
 
-func (a *App) httpHandler() http.Handler {
-	mux := http.NewServeMux()
-	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "alive") })
-	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
-		if !a.service.Ready() {
-			http.Error(w, "not ready", http.StatusServiceUnavailable)
-			return
+func (a *App) awaitReady(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, startupWait)
+	defer cancel()
+	for !a.service.Ready() && a.conn.Err() == nil && ctx.Err() == nil {
+		select {
+		case err := <-a.failed:
+			return err
+		case <-time.After(time.Millisecond):
 		}
-		fmt.Fprintln(w, "ready")
+	}
+	return nil
+}
+
+func (a *App) serveGRPC(context.Context) error {
+	api := server.New(server.Options{
+		Service: a.service, Logger: a.config.Logger, Version: a.config.Version, Guard: a.guard,
+		GRPC: append(tracing.ServerOptions(a.config.Traces),
+			grpc.KeepaliveParams(keepalive.ServerParameters{Time: a.config.Keepalive, Timeout: keepaliveTimeout})),
 	})
-	return mux
+	go func() { a.fail(api.Serve(a.grpcListener)) }()
+	a.onCloseWithin(a.config.DrainTimeout, func(ctx context.Context) error {
+		if api.Shutdown(ctx); ctx.Err() != nil {
+			a.config.Logger.Warn("cut off the calls that were still open", "drain_timeout", a.config.DrainTimeout.String())
+		}
+		return nil
+	})
+	return nil
+}
+
+// fail keeps the first reason why the instance cannot go on.
+func (a *App) fail(err error) {
+	if err == nil || errors.Is(err, http.ErrServerClosed) || errors.Is(err, grpc.ErrServerStopped) {
+		return
+	}
+	select {
+	case a.failed <- err:
+	default:
+	}
+}
+
+func (a *App) onClose(stop func()) {
+	a.undo = append(a.undo, func() error { stop(); return nil })
 }
 
 func (a *App) onCloseWithin(timeout time.Duration, stop func(context.Context) error) {
@@ -185,7 +220,7 @@ func (a *App) HTTPAddr() string {
 // Info describes the instance.
 func (a *App) Info() service.Info { return a.service.Info() }
 
-// Failed yields the error of a listener that stopped before Close.
+// Failed yields the error of a listener that stopped, or of a declaration that cannot be applied.
 func (a *App) Failed() <-chan error { return a.failed }
 
 // Close drains the instance and stops it. It may be called more than once.

@@ -121,11 +121,15 @@ func find[Replica any](ctx context.Context, s *Service, pick func(*running) *Rep
 	if err := absent(); problem.InvalidArgument.Is(err) {
 		return nil, err
 	}
+	declaring := s.declaring.Load()
 	if err := s.catalog.Sync(ctx); err != nil {
 		return nil, err
 	}
 	if found := pick(s.running.Load()); found != nil {
 		return found, nil
+	}
+	if declaring {
+		return nil, problem.BrokerUnavailable.Errorf("the topics and subscriptions of the configuration are still being created")
 	}
 	return nil, absent()
 }

@@ -42,6 +42,8 @@ type Options struct {
 	Logger  *slog.Logger
 	// Observer may be nil.
 	Observer Observer
+	// Declarations, if there are any, keep the instance from being ready until Declare has succeeded.
+	Declarations Declarations
 }
 
 // Service is one instance of Waybill.
@@ -55,6 +57,7 @@ type Service struct {
 	// pendingBytes is the size of the publishes that have not been answered.
 	pendingBytes atomic.Int64
 	draining     atomic.Bool
+	declaring    atomic.Bool
 
 	stopJanitor context.CancelFunc
 	janitor     sync.WaitGroup
@@ -72,6 +75,7 @@ func Start(options Options) (*Service, error) {
 		return nil, errors.Join(fmt.Errorf("prepare the index directory: %w", err), s.evidence.Close(context.Background()))
 	}
 	s.running.Store(&running{})
+	s.declaring.Store(!options.Declarations.Empty())
 	s.catalog = catalog.New(options.Conn, options.Logger, s.reconcile)
 	s.catalog.Start()
 	ctx, stop := context.WithCancel(context.Background())
@@ -95,7 +99,7 @@ func (s *Service) Info() Info {
 
 // Ready reports whether the broker is connected, everything has been loaded, and no shutdown has begun.
 func (s *Service) Ready() bool {
-	return !s.draining.Load() && s.options.Conn.Err() == nil && s.catalog.Loaded() && s.running.Load().loaded()
+	return !s.draining.Load() && !s.declaring.Load() && s.options.Conn.Err() == nil && s.catalog.Loaded() && s.running.Load().loaded()
 }
 
 // MarkRestored must be called once after the store was put back to an earlier state, before anything is served.
