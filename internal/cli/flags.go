@@ -6,9 +6,10 @@ import (
 	"strings"
 	"time"
 
-	"github.com/dustin/go-humanize"
 	"github.com/spf13/pflag"
 	"google.golang.org/protobuf/types/known/durationpb"
+
+	"github.com/waybill/waybill/internal/config"
 )
 
 // timeFlag takes RFC 3339 only: a time without a zone would be a guess.
@@ -46,16 +47,9 @@ func (f durationFlag) String() string {
 	return display(*f.length)
 }
 
-func (f durationFlag) Set(text string) error {
-	if days, err := strconv.ParseUint(strings.TrimSuffix(text, "d"), 10, 16); err == nil && strings.HasSuffix(text, "d") {
-		text = strconv.FormatUint(24*days, 10) + "h"
-	}
-	length, err := time.ParseDuration(text)
-	if err != nil || length < 0 {
-		return errors.New("write a length of time with its unit, such as 500ms, 30s, 1h30m or 7d")
-	}
-	*f.length = length
-	return nil
+func (f durationFlag) Set(text string) (err error) {
+	*f.length, err = config.ParseDuration(text)
+	return err
 }
 
 // settingFlag is a durationFlag for a setting of the API, where 0 stands for the default.
@@ -82,13 +76,7 @@ func (sizeFlag) Type() string { return "SIZE" }
 
 func (f sizeFlag) String() string { return strconv.FormatUint(*f.bytes, 10) }
 
-func (f sizeFlag) Set(text string) (err error) {
-	// The library drops commas, which would read 1,5GiB as fifteen.
-	if *f.bytes, err = humanize.ParseBytes(text); err != nil || strings.Contains(text, ",") {
-		return errors.New("write a size such as 4096, 500MB or 1.5GiB")
-	}
-	return nil
-}
+func (f sizeFlag) Set(text string) error { return (*config.Size)(f.bytes).UnmarshalText([]byte(text)) }
 
 // givenSettings names the API's fields for the settings that the command line gave.
 func givenSettings(settings *pflag.FlagSet) (fields []string, err error) {

@@ -66,7 +66,7 @@ Exit status: 0 confirmed, settled, released or held; 3 rejected or withdrawn;
 		SilenceUsage:  true,
 		SilenceErrors: true,
 	}
-	addSection(root, "Run:", newServeCommand(), newDemoCommand())
+	addSection(root, "Run:", newServeCommand(), newDemoCommand(), newConfigCommand(), newBackupCommand(), newRestoreCommand(), newMarkRestoredCommand())
 	addSection(root, "Send and receive:", newPublishCommand(), newCancelCommand(), newReceiveCommand(), newSettleCommand(), newExtendCommand())
 	addSection(root, "Find out what happened:", newLookupCommand(), newResolveCommand(), newUnresolvedCommand(), newTraceCommand())
 	addSection(root, "Manage:", newTopicCommand(), newSubscriptionCommand(), newDeadLetterCommand())

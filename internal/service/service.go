@@ -102,9 +102,6 @@ func (s *Service) Ready() bool {
 	return !s.draining.Load() && !s.declaring.Load() && s.options.Conn.Err() == nil && s.catalog.Loaded() && s.running.Load().loaded()
 }
 
-// MarkRestored must be called once after the store was put back to an earlier state, before anything is served.
-func (s *Service) MarkRestored(ctx context.Context) error { return s.catalog.MarkRestored(ctx) }
-
 // Drain refuses new publishes and ends receiving. What is under way finishes, and settling goes on.
 func (s *Service) Drain() {
 	s.draining.Store(true)
