@@ -5,6 +5,7 @@ import (
 	"strconv"
 	"sync"
 	"testing"
+	"time"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials/insecure"
@@ -14,7 +15,7 @@ import (
 	"github.com/waybill/waybill/settlement"
 )
 
-// Each benchmark runs the SDK and hand-tuned generated stubs against the same server. An operation is one message.
+// Each benchmark runs the SDK and generated stubs, batched and pipelined by hand, against the same server. An operation is one message.
 
 var payload = make([]byte, 256)
 
@@ -63,7 +64,9 @@ func BenchmarkUnary(b *testing.B) {
 	compare(b, "raw", nil, func(b *testing.B, l *live) {
 		stub := waybillv1.NewPublisherServiceClient(rawConn(b))
 		callers(b, func(id string) bool {
-			response, _ := stub.Publish(b.Context(), &waybillv1.PublishRequest{Topic: l.name, Message: &waybillv1.Message{Id: id, Data: payload}})
+			ctx, cancel := context.WithTimeout(b.Context(), 30*time.Second) // The SDK's default.
+			defer cancel()
+			response, _ := stub.Publish(ctx, &waybillv1.PublishRequest{Topic: l.name, Message: &waybillv1.Message{Id: id, Data: payload}})
 			return response.GetResult().GetPosition() != nil
 		})
 	})

@@ -21,6 +21,8 @@ import (
 	"github.com/waybill/waybill/publish"
 )
 
+const flowWindow, socketBuffer = 16 << 20, 128 << 10
+
 func dial(address string, chosen *settings) (*grpc.ClientConn, error) {
 	addresses := append(strings.Split(address, ","), chosen.addresses...)
 	var instances resolver.State
@@ -45,6 +47,9 @@ func dial(address string, chosen *settings) (*grpc.ClientConn, error) {
 		}),
 		// Without pings, a stream to a machine that vanished would wait for ever.
 		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: 10 * time.Second, Timeout: 10 * time.Second}),
+		// Fixed windows spare the pings that would grow them to this size, and large buffers spare system calls.
+		grpc.WithStaticStreamWindowSize(flowWindow), grpc.WithStaticConnWindowSize(flowWindow),
+		grpc.WithReadBufferSize(socketBuffer), grpc.WithWriteBufferSize(socketBuffer),
 		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(publish.MaxRequestBytes)),
 	}
 	if chosen.token != "" {

@@ -154,7 +154,7 @@ func TestSettlementsFoldDoubt(t *testing.T) {
 		{settlement.Release, settled, "AMBIGUOUS RESPONSE_LOST"},
 	} {
 		var calls atomic.Int32
-		server := &scripted{settle: func(*waybillv1.SettleRequest) (convert.SettlementResults, error) {
+		server := &scripted{settle: func([]*waybillv1.Settlement) (convert.SettlementResults, error) {
 			if calls.Add(1) == 1 {
 				return nil, status.Error(codes.Unavailable, "scripted")
 			}
@@ -164,5 +164,20 @@ func TestSettlementsFoldDoubt(t *testing.T) {
 		expect(t, "result", verdict(results[0]), scenario.want)
 		expect(t, "error is nil", err == nil, scenario.want == "SETTLED")
 		expect(t, "error is ErrAmbiguous", errors.Is(err, client.ErrAmbiguous), results[0].Completion() == settlement.Ambiguous)
+	}
+}
+
+func TestASubscriberRetriesSettlementsThatFailedForNow(t *testing.T) {
+	t.Parallel()
+	for most, want := range map[int]string{2: "m#1 AMBIGUOUS OVERLOADED", 3: "m#1 SETTLED"} {
+		answers := make(chan settlement.Observation, 3)
+		answers <- settlement.Observation{Failure: publish.CodeBrokerSilent.Failure("scripted"), MayHaveBeenWritten: true}
+		answers <- settlement.Observation{Failure: publish.CodeOverloaded.Failure("scripted")}
+		answers <- settlement.Observation{Level: publish.LevelSynced}
+		server := &scripted{settle: func([]*waybillv1.Settlement) (convert.SettlementResults, error) {
+			return convert.SettlementResultsToProto([]settlement.Result{settlement.Decide(settlement.Ack, <-answers)})
+		}}
+		l := &live{t: t, name: "billing"}
+		l.subscribe(connect(t, server.listen(t), attempts(most)), client.SubscriberConfig{}, ack).expectSettled(t, want)
 	}
 }

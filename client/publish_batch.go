@@ -17,11 +17,56 @@ func (c *Client) PublishBatch(ctx context.Context, topic string, messages []Mess
 	members := prepareBatch(ctx, topic, messages, options)
 	ctx, cancel := c.bound(ctx, 0)
 	defer cancel()
-	run := batchRun{client: c, topic: topic, messages: messages, members: members}
+	run := batchRun{messages: messages, members: members}
+	if !c.retry.exhausted(1) {
+		run.next = c.publishRuns(ctx, topic, messages, members)
+	}
 	for run.next < len(members) {
 		c.publishEach(ctx, topic, run.take())
 	}
 	return members.outcome()
+}
+
+// publishRuns is the quick way for a batch in which ordering keys repeat: it sends atomic parts for as long as they are
+// confirmed, and returns how many members that took care of. The rest then get verdicts of their own.
+func (c *Client) publishRuns(ctx context.Context, topic string, messages []Message, members batch) (confirmed int) {
+	if !keysRepeat(messages) {
+		return 0
+	}
+	for {
+		part := members[confirmed:].atomicPart()
+		if len(part) == 0 {
+			return confirmed
+		}
+		if c.attemptAtomic(ctx, topic, part); !part[0].confirmed() {
+			return confirmed
+		}
+		confirmed += len(part)
+	}
+}
+
+func keysRepeat(messages []Message) bool {
+	seen := map[string]bool{}
+	for i := range messages {
+		if key := messages[i].OrderingKey; key != "" {
+			if seen[key] {
+				return true
+			}
+			seen[key] = true
+		}
+	}
+	return false
+}
+
+// atomicPart is the first members that fit in a request, up to one that is invalid or has a doubt of its own.
+func (b batch) atomicPart() batch {
+	size := 0
+	for i, member := range b {
+		if size += member.size; i == publish.MaxBatchMessages || size > maxBatchBytes || member.wire == nil || !member.since.IsZero() {
+			return b[:i]
+		}
+	}
+	return b
 }
 
 // publishEach sends one request, and again with the members that a retry can help.
@@ -41,8 +86,6 @@ func (c *Client) publishEach(ctx context.Context, topic string, members batch) {
 // batchRun cuts a batch into requests. The server judges each message of a request by itself, so a request ends
 // before an ordering key would appear in it twice.
 type batchRun struct {
-	client   *Client
-	topic    string
 	messages []Message
 	members  batch
 	next     int

@@ -124,3 +124,16 @@ func TestLookupAndCancel(t *testing.T) {
 	expect(t, "cancel", l.direct.CancelScheduled(t.Context(), l.name, "later"), nil)
 	expect(t, "an unknown id is ErrNotFound", errors.Is(l.direct.CancelScheduled(t.Context(), l.name, "none"), client.ErrNotFound), true)
 }
+
+func TestABatchHoldsAKeyBehindAFailedMessage(t *testing.T) {
+	t.Parallel()
+	l := newLive(t)
+	l.publish(client.Message{ID: "taken"})
+	results, _ := l.direct.PublishBatch(t.Context(), l.name, []client.Message{
+		{ID: "a1", OrderingKey: "a"}, {ID: "taken", OrderingKey: "a"}, {ID: "b1", OrderingKey: "b"}, {ID: "a3", OrderingKey: "a"}, {ID: "b2", OrderingKey: "b"},
+	})
+	for i, want := range []string{"CONFIRMED", "REJECTED ID_CONFLICT", "CONFIRMED", "REJECTED KEY_HELD", "CONFIRMED"} {
+		expect(t, "result", verdict(results[i]), want)
+	}
+	expect(t, "stored", fmt.Sprint(l.unsettled()), "[taken a1 b1 b2]")
+}

@@ -22,7 +22,7 @@ type scripted struct {
 	waybillv1.UnimplementedSubscriberServiceServer
 	// judge answers a request of any of the four kinds.
 	judge  func(ctx context.Context, request scriptedRequest) (convert.PublishResults, error)
-	settle func(*waybillv1.SettleRequest) (convert.SettlementResults, error)
+	settle func([]*waybillv1.Settlement) (convert.SettlementResults, error)
 }
 
 type scriptedRequest struct {
@@ -63,8 +63,27 @@ func (s *scripted) PublishStream(stream waybillv1.PublisherService_PublishStream
 }
 
 func (s *scripted) Settle(_ context.Context, in *waybillv1.SettleRequest) (*waybillv1.SettleResponse, error) {
-	results, err := s.settle(in)
+	results, err := s.settle(in.Settlements)
 	return &waybillv1.SettleResponse{Results: results}, err
+}
+
+// ReceiveStream delivers one message, if the stream begins with credit, and answers settlements.
+func (s *scripted) ReceiveStream(stream waybillv1.SubscriberService_ReceiveStreamServer) error {
+	for {
+		in, err := stream.Recv()
+		if err != nil {
+			return nil
+		}
+		response := &waybillv1.ReceiveStreamResponse{}
+		if in.Subscription != "" && in.Credit != nil {
+			response.Deliveries = append(response.Deliveries, (&client.Delivery{Message: client.Message{ID: "m"}, DeliveryCount: 1, Lease: time.Hour}).Proto())
+		} else if len(in.Settlements) > 0 {
+			response.SettlementResults = must(s.settle(in.Settlements))
+		}
+		if err := stream.Send(response); err != nil {
+			return err
+		}
+	}
 }
 
 func (s *scripted) listen(t *testing.T, options ...grpc.ServerOption) string {
