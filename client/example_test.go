@@ -28,7 +28,8 @@ func Example() {
 
 	c, err := client.New(server.Addr())
 	if err != nil {
-		log.Fatal(err)
+		fmt.Println(err)
+		return
 	}
 	defer c.Close()
 
