@@ -4,6 +4,7 @@ import (
 	"context"
 
 	waybillv1 "github.com/waybill/waybill/gen/waybill/v1"
+	"github.com/waybill/waybill/internal/auth"
 	"github.com/waybill/waybill/internal/ledger"
 	"github.com/waybill/waybill/internal/problem"
 	"github.com/waybill/waybill/internal/service"
@@ -59,6 +60,9 @@ func (s adminServer) TraceMessage(ctx context.Context, request *waybillv1.TraceM
 	standings, err := s.service.Trace(ctx, request.GetTopic(), request.GetMessageId())
 	response := &waybillv1.TraceMessageResponse{}
 	for _, standing := range standings {
+		if !auth.CallerOf(ctx).May(auth.AnyRight, auth.Subscription, standing.Subscription) {
+			continue
+		}
 		state, count := standingOf(standing.Item)
 		response.Standings = append(response.Standings, &waybillv1.MessageStanding{Subscription: standing.Subscription, State: state, DeliveryCount: count})
 	}

@@ -6,6 +6,7 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	waybillv1 "github.com/waybill/waybill/gen/waybill/v1"
+	"github.com/waybill/waybill/internal/auth"
 	"github.com/waybill/waybill/internal/catalog"
 	"github.com/waybill/waybill/internal/convert"
 	"github.com/waybill/waybill/internal/problem"
@@ -93,14 +94,16 @@ func (s adminServer) ListSubscriptions(ctx context.Context, request *waybillv1.L
 	ctx, cancel := service.AheadOfDeadline(ctx)
 	defer cancel()
 	from, limit, err := pageWanted[string](request)
-	if err == nil && request.GetTopic() != "" {
+	caller := auth.CallerOf(ctx)
+	// Only a caller with a right on the topic learns that it does not exist.
+	if err == nil && request.GetTopic() != "" && caller.May(auth.AnyRight, auth.Topic, request.GetTopic()) {
 		_, err = s.service.Topic(ctx, request.GetTopic())
 	}
 	if err != nil {
 		return nil, err
 	}
 	include := func(definition *stored.Subscription) bool {
-		return request.GetTopic() == "" || definition.GetTopic() == request.GetTopic()
+		return (request.GetTopic() == "" || definition.GetTopic() == request.GetTopic()) && caller.May(auth.AnyRight, auth.Subscription, definition.GetName())
 	}
 	infos, next, err := s.service.ListSubscriptions(ctx, include, from, limit)
 	response, room := &waybillv1.ListSubscriptionsResponse{}, maxSubscriptionPageBytes

@@ -7,6 +7,7 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	waybillv1 "github.com/waybill/waybill/gen/waybill/v1"
+	"github.com/waybill/waybill/internal/auth"
 	"github.com/waybill/waybill/internal/catalog"
 	"github.com/waybill/waybill/internal/convert"
 	"github.com/waybill/waybill/internal/service"
@@ -104,7 +105,11 @@ func (s adminServer) ListTopics(ctx context.Context, request *waybillv1.ListTopi
 	if err != nil {
 		return nil, err
 	}
-	infos, next, err := s.service.ListTopics(ctx, func(*stored.Topic) bool { return true }, from, limit)
+	caller := auth.CallerOf(ctx)
+	include := func(definition *stored.Topic) bool {
+		return caller.May(auth.AnyRight, auth.Topic, definition.GetName())
+	}
+	infos, next, err := s.service.ListTopics(ctx, include, from, limit)
 	response := &waybillv1.ListTopicsResponse{NextPageToken: pageToken(next)}
 	for _, info := range infos {
 		response.Topics = append(response.Topics, topicToProto(info))

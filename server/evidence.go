@@ -4,6 +4,7 @@ import (
 	"context"
 
 	waybillv1 "github.com/waybill/waybill/gen/waybill/v1"
+	"github.com/waybill/waybill/internal/auth"
 	"github.com/waybill/waybill/internal/convert"
 	"github.com/waybill/waybill/internal/evidence"
 	"github.com/waybill/waybill/internal/service"
@@ -46,7 +47,10 @@ func (s evidenceServer) ListUnresolved(ctx context.Context, request *waybillv1.L
 	if err != nil {
 		return nil, err
 	}
-	include := func(topic string) bool { return request.GetTopic() == "" || topic == request.GetTopic() }
+	caller := auth.CallerOf(ctx)
+	include := func(topic string) bool {
+		return (request.GetTopic() == "" || topic == request.GetTopic()) && caller.May(auth.Inspect, auth.Topic, topic)
+	}
 	page, next := s.service.Unresolved(ctx, include, from, limit)
 	attempts, err := convert.Each(page, convert.PastAttemptToProto)
 	return &waybillv1.ListUnresolvedResponse{Attempts: attempts, NextPageToken: pageToken(next)}, err

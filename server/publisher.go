@@ -8,6 +8,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	waybillv1 "github.com/waybill/waybill/gen/waybill/v1"
+	"github.com/waybill/waybill/internal/auth"
 	"github.com/waybill/waybill/internal/convert"
 	"github.com/waybill/waybill/internal/problem"
 	"github.com/waybill/waybill/internal/service"
@@ -76,6 +77,8 @@ func (s publisherServer) begin(ctx context.Context, batch service.Batch, message
 	for i, message := range messages {
 		batch.Messages[i] = convert.MessageFromProto(message)
 	}
+	caller := auth.CallerOf(ctx)
+	batch.Producer, batch.Refusal = caller.Name(), caller.Admit(len(messages))
 	batch.Retried = len(metadata.ValueFromIncomingContext(ctx, "grpc-previous-rpc-attempts")) > 0
 	return s.service.Publish(ctx, batch), nil
 }

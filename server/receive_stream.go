@@ -10,6 +10,7 @@ import (
 	"time"
 
 	waybillv1 "github.com/waybill/waybill/gen/waybill/v1"
+	"github.com/waybill/waybill/internal/auth"
 	"github.com/waybill/waybill/internal/convert"
 	"github.com/waybill/waybill/internal/problem"
 	"github.com/waybill/waybill/internal/subscription"
@@ -45,17 +46,23 @@ func (s subscriberServer) ReceiveStream(stream waybillv1.SubscriberService_Recei
 	}
 	ctx, fail := context.WithCancelCause(stream.Context())
 	defer fail(nil)
-	delivering, stopDelivering := context.WithCancel(ctx)
+	caller := auth.CallerOf(ctx)
+	delivering, stopDelivering := caller.WhileValid(ctx)
+	// A credential that runs out ends an idle stream as a shutdown would.
+	ending, end := context.WithCancel(s.draining)
+	defer end()
 	var deliverer sync.WaitGroup
 	deliverer.Go(func() {
 		if err := r.deliver(delivering); err != nil {
 			fail(err)
+		} else if caller.Check() != nil {
+			end()
 		}
 	})
 	defer deliverer.Wait()
 	defer stopDelivering()
-	return pipeline[waybillv1.ReceiveStreamRequest, waybillv1.ReceiveStreamResponse]{
-		send: r.send, begin: r.begin, draining: s.draining,
+	err = pipeline[waybillv1.ReceiveStreamRequest, waybillv1.ReceiveStreamResponse]{
+		send: r.send, begin: r.begin, draining: ending,
 		receive: func() (request *waybillv1.ReceiveStreamRequest, err error) {
 			if request, first = first, nil; request == nil {
 				request, err = stream.Recv()
@@ -63,6 +70,10 @@ func (s subscriberServer) ReceiveStream(stream waybillv1.SubscriberService_Recei
 			return request, err
 		},
 	}.run(ctx)
+	if errors.Is(err, errShuttingDown) {
+		return cmp.Or(caller.Check(), err)
+	}
+	return err
 }
 
 func (r *receiveStream) send(response *waybillv1.ReceiveStreamResponse) error {
@@ -76,7 +87,8 @@ func (r *receiveStream) begin(request *waybillv1.ReceiveStreamRequest) (answer[w
 	if err := cmp.Or(checkCount("settlements", len(settlements), settlement.MaxBatch), checkCount("extensions", len(extensions), settlement.MaxBatch)); err != nil {
 		return nil, 0, err
 	}
-	ctx, permit := r.stream.Context(), r.permit(r.from.Definition().GetName())
+	ctx := r.stream.Context()
+	permit := permit(ctx, r.from.Definition().GetName())
 	var settled func() []settlement.Result
 	var extended func() []settlement.Extended
 	if len(settlements) > 0 {
@@ -108,7 +120,7 @@ func (r *receiveStream) deliver(ctx context.Context) error {
 		if ctx.Err() != nil {
 			return nil
 		}
-		deliveries, err := r.service.Receive(ctx, r.from, min(messages, maxReceive), bytes, maxWait)
+		deliveries, err := r.receive(ctx, r.from, min(messages, maxReceive), bytes, maxWait)
 		switch {
 		case err == nil && len(deliveries) > 0:
 			r.credit.spend(deliveries)
@@ -116,8 +128,8 @@ func (r *receiveStream) deliver(ctx context.Context) error {
 				r.from.GiveBack(deliveries)
 				return err
 			}
-		case ctx.Err() != nil, problem.ShuttingDown.Is(err):
-			// Settling goes on until the stream is quiet.
+		case ctx.Err() != nil, problem.ShuttingDown.Is(err), problem.Unauthenticated.Is(err):
+			// What has been read is still answered, and the stream ends once it is quiet.
 			return nil
 		case err != nil && reasonOf(err) != problem.BrokerUnavailable:
 			return err

@@ -1,13 +1,16 @@
-// Package server serves Waybill's gRPC API. Each handler converts, calls the service, and converts back.
+// Package server serves Waybill's gRPC API. Once its rule allows a call, each handler converts, calls the service, and converts back.
 package server
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"net"
+	"slices"
 	"time"
 
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/health"
 	"google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/keepalive"
@@ -23,6 +26,9 @@ const (
 	// MaxStreamsPerConnection bounds the calls that one connection has open. A client queues the rest.
 	MaxStreamsPerConnection = 4096
 	healthInterval          = 50 * time.Millisecond
+	// certificateConnectionAge moves new calls to a new connection, without cutting any. A client that has renewed
+	// its certificate would otherwise keep the connection of the old one, and be refused once that expires.
+	certificateConnectionAge = 5 * time.Minute
 )
 
 // Options configures a Server.
@@ -32,7 +38,7 @@ type Options struct {
 	Version string
 	// Guard gives the TLS settings and authenticates callers. Without one, everyone may do everything.
 	Guard *auth.Guard
-	// GRPC is added to the server's own options.
+	// GRPC is added to the server's own options. Its interceptors see only calls that are allowed to begin.
 	GRPC []grpc.ServerOption
 }
 
@@ -40,6 +46,10 @@ type Options struct {
 type Server struct {
 	options Options
 	service *service.Service
+	guard   *auth.Guard
+	audit   *audit
+	// methods is what Call can reach, by full name.
+	methods map[string]localMethod
 	grpc    *grpc.Server
 	health  *health.Server
 	// draining ends when a shutdown begins.
@@ -49,9 +59,10 @@ type Server struct {
 
 // New registers every service, with health and reflection.
 func New(options Options) *Server {
-	s := &Server{options: options, service: options.Service, health: health.NewServer()}
+	s := &Server{options: options, service: options.Service, health: health.NewServer(), methods: map[string]localMethod{}}
+	s.guard, s.audit = cmp.Or(options.Guard, auth.Open()), newAudit(options.Logger)
 	s.draining, s.beginDrain = context.WithCancel(context.Background())
-	s.grpc = grpc.NewServer(append([]grpc.ServerOption{
+	s.grpc = grpc.NewServer(slices.Concat(s.transportOptions(), []grpc.ServerOption{
 		grpc.MaxRecvMsgSize(publish.MaxRequestBytes),
 		grpc.MaxConcurrentStreams(MaxStreamsPerConnection),
 		// Fixed windows save the pings with which gRPC would otherwise measure the link during every call.
@@ -59,23 +70,31 @@ func New(options Options) *Server {
 		// Long-lived workers keep their grown stacks.
 		grpc.NumStreamWorkers(128),
 		grpc.WaitForHandlers(true),
-		// Pings keep idle streams alive through proxies, and clients may send their own.
-		grpc.KeepaliveParams(keepalive.ServerParameters{Time: 30 * time.Second, Timeout: 20 * time.Second}),
+		// Clients may send pings of their own.
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: 5 * time.Second, PermitWithoutStream: true}),
-		grpc.ChainUnaryInterceptor(unaryStatus), grpc.ChainStreamInterceptor(streamStatus),
-	}, options.GRPC...)...)
-	waybillv1.RegisterPublisherServiceServer(s.grpc, publisherServer{Server: s})
-	waybillv1.RegisterSubscriberServiceServer(s.grpc, subscriberServer{Server: s})
-	waybillv1.RegisterEvidenceServiceServer(s.grpc, evidenceServer{Server: s})
-	waybillv1.RegisterDeadLetterServiceServer(s.grpc, deadLetterServer{Server: s})
-	waybillv1.RegisterAdminServiceServer(s.grpc, adminServer{Server: s})
+		grpc.ChainUnaryInterceptor(s.guardUnary), grpc.ChainStreamInterceptor(s.guardStream),
+	}, options.GRPC)...)
+	waybillv1.RegisterPublisherServiceServer(s, publisherServer{Server: s})
+	waybillv1.RegisterSubscriberServiceServer(s, subscriberServer{Server: s})
+	waybillv1.RegisterEvidenceServiceServer(s, evidenceServer{Server: s})
+	waybillv1.RegisterDeadLetterServiceServer(s, deadLetterServer{Server: s})
+	waybillv1.RegisterAdminServiceServer(s, adminServer{Server: s})
 	grpc_health_v1.RegisterHealthServer(s.grpc, healthServer{s.health, s.draining})
 	reflection.Register(s.grpc)
 	return s
 }
 
-// Registrar lets further services be added before Serve.
-func (s *Server) Registrar() grpc.ServiceRegistrar { return s.grpc }
+func (s *Server) transportOptions() (options []grpc.ServerOption) {
+	if config := s.guard.GRPCTLS(); config != nil {
+		options = append(options, grpc.Creds(credentials.NewTLS(config)))
+	}
+	// Pings keep idle streams alive through proxies.
+	parameters := keepalive.ServerParameters{Time: 30 * time.Second, Timeout: 20 * time.Second}
+	if s.guard.UsesClientCertificates() {
+		parameters.MaxConnectionAge = certificateConnectionAge
+	}
+	return append(options, grpc.KeepaliveParams(parameters))
+}
 
 // Serve accepts connections until Shutdown. It may be called for several listeners.
 func (s *Server) Serve(listener net.Listener) error {

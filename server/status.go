@@ -5,10 +5,10 @@ import (
 	"errors"
 
 	"google.golang.org/genproto/googleapis/rpc/errdetails"
-	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/waybill/waybill/internal/auth"
 	"github.com/waybill/waybill/internal/convert"
 	"github.com/waybill/waybill/internal/problem"
 	"github.com/waybill/waybill/internal/replica"
@@ -72,7 +72,7 @@ func codeOf(reason problem.Reason) codes.Code {
 		return codes.FailedPrecondition
 	case problem.LimitReached, problem.RateLimited:
 		return codes.ResourceExhausted
-	case problem.BrokerUnavailable, problem.ShuttingDown:
+	case problem.BrokerUnavailable, problem.ShuttingDown, auth.IssuerUnavailable:
 		return codes.Unavailable
 	case problem.Unauthenticated:
 		return codes.Unauthenticated
@@ -81,16 +81,4 @@ func codeOf(reason problem.Reason) codes.Code {
 	case problem.Internal:
 	}
 	return codes.Internal
-}
-
-func unaryStatus(ctx context.Context, request any, _ *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (any, error) {
-	response, err := handler(ctx, request)
-	if err != nil {
-		return nil, statusOf(err)
-	}
-	return response, nil
-}
-
-func streamStatus(server any, stream grpc.ServerStream, _ *grpc.StreamServerInfo, handler grpc.StreamHandler) error {
-	return statusOf(handler(server, stream))
 }

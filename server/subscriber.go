@@ -7,6 +7,7 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	waybillv1 "github.com/waybill/waybill/gen/waybill/v1"
+	"github.com/waybill/waybill/internal/auth"
 	"github.com/waybill/waybill/internal/convert"
 	"github.com/waybill/waybill/internal/problem"
 	"github.com/waybill/waybill/internal/service"
@@ -37,8 +38,18 @@ func (s subscriberServer) Receive(ctx context.Context, request *waybillv1.Receiv
 	if err != nil {
 		return nil, err
 	}
-	deliveries, err := s.service.Receive(ctx, from, max(1, int(request.GetMaxMessages())), 0, wait)
+	deliveries, err := s.receive(ctx, from, max(1, int(request.GetMaxMessages())), 0, wait)
 	return &waybillv1.ReceiveResponse{Deliveries: deliveriesToProto(deliveries)}, err
+}
+
+// receive hands nothing to a caller whose credential ran out during the wait.
+func (s subscriberServer) receive(ctx context.Context, from *subscription.Subscription, messages int, bytes int64, wait time.Duration) ([]subscription.Delivery, error) {
+	deliveries, err := s.service.Receive(ctx, from, messages, bytes, wait)
+	if lapse := auth.CallerOf(ctx).Check(); lapse != nil {
+		from.GiveBack(deliveries)
+		return nil, lapse
+	}
+	return deliveries, err
 }
 
 func (s *Server) subscription(ctx context.Context, name string) (*subscription.Subscription, error) {
@@ -64,9 +75,12 @@ func deliveriesToProto(deliveries []subscription.Delivery) []*waybillv1.Delivery
 	return converted
 }
 
-// permit accepts the receipts of one subscription, or of any if none is named.
-func (s subscriberServer) permit(only string) service.Permit {
+// permit accepts the receipts of one subscription, or if none is named, of any that the caller may receive from.
+func permit(ctx context.Context, only string) service.Permit {
 	return func(subscription string) publish.Failure {
+		if !auth.CallerOf(ctx).May(auth.Subscribe, auth.Subscription, subscription) {
+			return publish.CodePermissionDenied.Failure("the caller needs the right subscribe on the receipt's subscription")
+		}
 		if only != "" && subscription != only {
 			return publish.CodeReceiptInvalid.Failure("the receipt is of another subscription")
 		}
@@ -78,7 +92,7 @@ func (s subscriberServer) Settle(ctx context.Context, request *waybillv1.SettleR
 	if err := checkCount("settlements", len(request.GetSettlements()), settlement.MaxBatch); err != nil {
 		return nil, err
 	}
-	wait := s.service.Settle(ctx, convert.SettlementsFromProto(request.GetSettlements()), s.permit(request.GetSubscription()))
+	wait := s.service.Settle(ctx, convert.SettlementsFromProto(request.GetSettlements()), permit(ctx, request.GetSubscription()))
 	results, err := convert.SettlementResultsToProto(wait())
 	return &waybillv1.SettleResponse{Results: results}, err
 }
@@ -87,6 +101,6 @@ func (s subscriberServer) ExtendLease(ctx context.Context, request *waybillv1.Ex
 	if err := checkCount("extensions", len(request.GetExtensions()), settlement.MaxBatch); err != nil {
 		return nil, err
 	}
-	wait := s.service.Extend(ctx, convert.ExtensionsFromProto(request.GetExtensions()), s.permit(""))
+	wait := s.service.Extend(ctx, convert.ExtensionsFromProto(request.GetExtensions()), permit(ctx, ""))
 	return &waybillv1.ExtendLeaseResponse{Results: convert.ExtendedToProto(wait())}, nil
 }

@@ -19,9 +19,10 @@ const (
 	groupSource = "group:"
 )
 
-// Caller is who makes a call, with their rights. The zero value has none.
+// Caller is who makes a call, with their rights. The zero value has none, and fails Check.
 type Caller struct {
-	name string
+	admitted bool
+	name     string
 	// permissions has those of each grant that names the caller.
 	permissions [][]permission
 	allowance   *allowance
@@ -57,6 +58,8 @@ func (c *Caller) Require(rights Rights, kind Kind, name string) error {
 // Check returns an error once the caller's credential is no longer good.
 func (c *Caller) Check() error {
 	switch {
+	case !c.admitted:
+		return problem.Unauthenticated.Errorf("the caller has not been authenticated")
 	case !c.expires.IsZero() && !time.Now().Before(c.expires):
 		return problem.Unauthenticated.Errorf("the credential of %q expired at %s", c.name, c.expires.UTC().Format(time.RFC3339))
 	case c.trusted != nil && !c.trusted():

@@ -24,10 +24,10 @@ type Config struct {
 
 // TLS names PEM files, which are read again when they change.
 type TLS struct {
-	CertFile string `yaml:"cert_file"`
-	KeyFile  string `yaml:"key_file"`
+	CertFile string `yaml:"cert_file" path:"true"`
+	KeyFile  string `yaml:"key_file" path:"true"`
 	// ClientCAFile has the authorities whose certificates identify callers, as "cert:NAME".
-	ClientCAFile string `yaml:"client_ca_file"`
+	ClientCAFile string `yaml:"client_ca_file" path:"true"`
 	// RequireClientCert refuses a caller without a certificate, even one that has a token.
 	RequireClientCert bool `yaml:"require_client_cert"`
 }
@@ -53,7 +53,7 @@ type OIDC struct {
 	// JWKSURL defaults to the one in the issuer's discovery document.
 	JWKSURL string `yaml:"jwks_url"`
 	// CAFile has the authorities for the issuer's HTTPS. The default is the system's.
-	CAFile string `yaml:"ca_file"`
+	CAFile string `yaml:"ca_file" path:"true"`
 }
 
 // Grant gives callers rights, by pattern of topic or subscription name. In a pattern, '*' stands for any text.

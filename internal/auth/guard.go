@@ -123,7 +123,7 @@ type identity struct {
 }
 
 func (g *Guard) callerOf(id identity) *Caller {
-	caller, names := &Caller{name: id.name, expires: id.expires, trusted: id.trusted}, append([]string{id.name}, id.groups...)
+	caller, names := &Caller{admitted: true, name: id.name, expires: id.expires, trusted: id.trusted}, append([]string{id.name}, id.groups...)
 	for i, grant := range g.config.Grants {
 		if namesAny(grant.Callers, names) {
 			caller.permissions = append(caller.permissions, g.permissions[i])
