@@ -52,6 +52,7 @@ var faults = []fault{
 
 	{name: "leader-step-down", nodes: 3, inject: stepDown},
 	{name: "deposed-leader", nodes: 3, inject: answerAsDeposedLeader},
+	{name: "cluster-partition", nodes: 3, inject: splitCluster},
 	{name: "quorum-kill", nodes: 3, inject: outage(someNodes(2), kill)},
 	{name: "quorum-freeze", nodes: 3, inject: outage(someNodes(2), freeze)},
 }
@@ -125,6 +126,16 @@ func stepDown(ctx context.Context, s *strike) error {
 		}
 	}
 	return outcome
+}
+
+// splitCluster cuts a node off from its peers, silently or not, for about as long as they need to elect new leaders.
+func splitCluster(ctx context.Context, s *strike) error {
+	routes := hop(pick(s.dice, s.nodes()...).Routes)
+	routes.each(pick(s.dice, (*proxy.Proxy).Freeze, (*proxy.Proxy).Refuse))
+	sleep(ctx, s.LongestOutage+s.outage)
+	routes.each((*proxy.Proxy).Thaw)
+	routes.each((*proxy.Proxy).Accept)
+	return nil
 }
 
 // answerAsDeposedLeader stands in for a leader that has not yet heard of its successor. Both then get each append, and

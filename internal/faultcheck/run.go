@@ -105,7 +105,7 @@ func (r *run) setUp(ctx context.Context) (err error) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, r.Patience)
 	defer cancel()
-	if err := r.system.start(ctx, r.Mode); err != nil {
+	if err := r.start(ctx, r.Mode); err != nil {
 		return err
 	}
 	if err := r.define(ctx); err != nil {

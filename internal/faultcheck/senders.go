@@ -37,7 +37,7 @@ func (r *run) newCall(to *instance, topic string, timeout time.Duration, message
 	number := r.calls.Add(1)
 	c := &call{run: r, to: to, topic: topic, messages: slices.Clone(messages), timeout: timeout, lane: number, began: time.Now()}
 	for i := range c.messages {
-		c.messages[i].TraceParent, c.messages[i].TraceState = traceParent, callPrefix + strconv.FormatUint(number, 10)
+		c.messages[i].TraceParent, c.messages[i].TraceState = traceParent, callPrefix+strconv.FormatUint(number, 10)
 	}
 	return c
 }

@@ -20,7 +20,7 @@ type system struct {
 	// nats is nil in the embedded mode.
 	nats      *procs.NATS
 	instances []*instance
-	closers   []func()
+	clients   []*client.Client
 }
 
 type instance struct {
@@ -46,7 +46,7 @@ func (h hop) each(do func(*proxy.Proxy)) {
 
 func (s *system) start(ctx context.Context, mode Mode) (err error) {
 	if mode.Nodes > 0 {
-		if s.nats, err = s.lab.StartNATS(ctx, mode.Nodes); err != nil {
+		if s.nats, err = s.lab.StartSplittableNATS(ctx, mode.Nodes); err != nil {
 			return err
 		}
 	}
@@ -74,7 +74,7 @@ func (s *system) startInstance(ctx context.Context) (err error) {
 	in := &instance{}
 	var urls []string
 	for _, node := range s.nodes() {
-		p, err := s.startProxy(node.Addr, proxy.NATS)
+		p, err := s.lab.StartProxy(node.Addr, proxy.NATS)
 		if err != nil {
 			return err
 		}
@@ -83,17 +83,9 @@ func (s *system) startInstance(ctx context.Context) (err error) {
 	if in.Waybill, err = s.lab.StartWaybill(ctx, strings.Join(urls, ",")); err != nil {
 		return err
 	}
-	front, err := s.startProxy(in.Addr, proxy.GRPC)
+	front, err := s.lab.StartProxy(in.Addr, proxy.GRPC)
 	in.front, s.instances = hop{front}, append(s.instances, in)
 	return err
-}
-
-func (s *system) startProxy(target string, protocol proxy.Protocol) (*proxy.Proxy, error) {
-	p, err := proxy.Start(target, protocol)
-	if err == nil {
-		s.closers = append(s.closers, p.Close)
-	}
-	return p, err
 }
 
 func (s *system) dial(address string, retry client.Retry) (*client.Client, error) {
@@ -104,7 +96,7 @@ func (s *system) dial(address string, retry client.Retry) (*client.Client, error
 	})
 	c, err := client.New(address, client.WithRetry(retry), client.WithDialOptions(eager))
 	if err == nil {
-		s.closers = append(s.closers, func() { c.Close() })
+		s.clients = append(s.clients, c)
 	}
 	return c, err
 }
@@ -134,8 +126,8 @@ func (s *system) dumpStacks() {
 }
 
 func (s *system) close() {
-	for _, closer := range s.closers {
-		closer()
+	for _, c := range s.clients {
+		c.Close()
 	}
 	s.lab.Close()
 }

@@ -130,4 +130,3 @@ func (r *run) drained(ctx context.Context) error {
 	}
 	return nil
 }
-

@@ -13,6 +13,8 @@ import (
 	"path/filepath"
 	"sync"
 	"time"
+
+	"github.com/waybill/waybill/internal/faultkit/proxy"
 )
 
 // Lab owns a set of processes with their ports and directories.
@@ -22,6 +24,7 @@ type Lab struct {
 	mu           sync.Mutex
 	processes    []*Process
 	reservations []io.Closer
+	proxies      []*proxy.Proxy
 	counts       map[string]int
 }
 
@@ -67,6 +70,21 @@ func (l *Lab) Close() {
 	for _, reservation := range l.reservations {
 		reservation.Close()
 	}
+	for _, p := range l.proxies {
+		p.Close()
+	}
+}
+
+// StartProxy starts a proxy that closes with the lab.
+func (l *Lab) StartProxy(target string, protocol proxy.Protocol) (*proxy.Proxy, error) {
+	p, err := proxy.Start(target, protocol)
+	if err != nil {
+		return nil, err
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.proxies = append(l.proxies, p)
+	return p, nil
 }
 
 // newProcess prepares a process of the given kind, with a directory of its own.

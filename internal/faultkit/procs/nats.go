@@ -13,6 +13,8 @@ import (
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/waybill/waybill/internal/faultkit/proxy"
 )
 
 // NATS is one nats-server or a cluster, with JetStream, `sync_interval: always` and otherwise default settings.
@@ -24,10 +26,21 @@ type Node struct {
 	// Addr is where clients connect, as host:port.
 	Addr                   string
 	routeAddr, monitorAddr string
+	// Routes carry all of its traffic with other nodes, in a cluster from StartSplittableNATS.
+	Routes []*proxy.Proxy
 }
 
 // StartNATS starts that many nodes and waits until streams can be created on all of them.
 func (l *Lab) StartNATS(ctx context.Context, nodes int) (*NATS, error) {
+	return l.startNATS(ctx, nodes, false)
+}
+
+// StartSplittableNATS is StartNATS with a proxy on each route, so that a node can be cut off from its peers.
+func (l *Lab) StartSplittableNATS(ctx context.Context, nodes int) (*NATS, error) {
+	return l.startNATS(ctx, nodes, true)
+}
+
+func (l *Lab) startNATS(ctx context.Context, nodes int, splittable bool) (*NATS, error) {
 	program, err := NATSBinary()
 	if err != nil {
 		return nil, err
@@ -46,9 +59,13 @@ func (l *Lab) StartNATS(ctx context.Context, nodes int) (*NATS, error) {
 		n.Nodes = append(n.Nodes, node)
 	}
 	for _, node := range n.Nodes {
+		config, err := l.configure(node, n.Nodes, splittable)
+		if err != nil {
+			return nil, err
+		}
 		file := filepath.Join(node.Dir, "nats.conf")
 		node.Args = []string{"--config", file}
-		if err := errors.Join(os.WriteFile(file, []byte(n.config(node)), 0o600), node.Start()); err != nil {
+		if err := errors.Join(os.WriteFile(file, []byte(config), 0o600), node.Start()); err != nil {
 			return nil, err
 		}
 	}
@@ -58,17 +75,32 @@ func (l *Lab) StartNATS(ctx context.Context, nodes int) (*NATS, error) {
 	return n, Await(ctx, n.placeStream)
 }
 
-func (n *NATS) config(node *Node) string {
+func (l *Lab) configure(node *Node, all []*Node, splittable bool) (string, error) {
 	config := fmt.Sprintf("server_name: %s\nlisten: %q\nhttp: %q\njetstream {store_dir: %q, sync_interval: always}\n",
 		node.Name, node.Addr, node.monitorAddr, filepath.ToSlash(node.Dir))
-	if len(n.Nodes) == 1 {
-		return config
+	if len(all) == 1 {
+		return config, nil
 	}
 	var routes []string
-	for _, peer := range n.Nodes {
-		routes = append(routes, fmt.Sprintf("%q", "nats://"+peer.routeAddr))
+	for _, peer := range all {
+		addr := peer.routeAddr
+		if splittable && peer != node {
+			p, err := l.StartProxy(addr, proxy.Opaque)
+			if err != nil {
+				return "", err
+			}
+			addr, node.Routes, peer.Routes = p.Addr(), append(node.Routes, p), append(peer.Routes, p)
+		}
+		routes = append(routes, fmt.Sprintf("%q", "nats://"+addr))
 	}
-	return config + fmt.Sprintf("cluster {name: lab, listen: %q, routes: [%s]}\n", node.routeAddr, strings.Join(routes, ", "))
+	// Nodes tell each other of their peers. An address where nothing listens keeps them from going around the proxies.
+	advertised := node.routeAddr
+	if splittable {
+		if err := l.reserve(&advertised); err != nil {
+			return "", err
+		}
+	}
+	return config + fmt.Sprintf("cluster {name: lab, listen: %q, advertise: %q, routes: [%s]}\n", node.routeAddr, advertised, strings.Join(routes, ", ")), nil
 }
 
 // URL lists every node, as --nats and nats.Connect take it.

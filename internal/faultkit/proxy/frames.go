@@ -10,7 +10,7 @@ import (
 	"strings"
 )
 
-// Protocol says how to find requests and replies in a connection's bytes. Neither works through TLS.
+// Protocol says how to find requests and replies in a connection's bytes. Only Opaque works through TLS.
 type Protocol struct{ requests, replies func() frameReader }
 
 var (
@@ -19,6 +19,8 @@ var (
 	// NATS is the NATS client protocol. A request is a publish with a reply subject; its reply is a message on that
 	// subject. The addresses of other cluster nodes are hidden, so that a client cannot go around the proxy.
 	NATS = Protocol{func() frameReader { return readNATS }, func() frameReader { return readNATS }}
+	// Opaque is any other protocol. It has no requests for a trap to catch, but can be cut, refused and frozen.
+	Opaque = Protocol{func() frameReader { return readOpaque }, func() frameReader { return readOpaque }}
 )
 
 type frame struct {
@@ -39,6 +41,14 @@ func readMore(in *bufio.Reader, head []byte, count int) ([]byte, error) {
 	whole := slices.Grow(head, count)[:len(head)+count]
 	_, err := io.ReadFull(in, whole[len(head):])
 	return whole, err
+}
+
+func readOpaque(in *bufio.Reader) (frame, error) {
+	if _, err := in.Peek(1); err != nil {
+		return frame{}, err
+	}
+	arrived, err := readMore(in, nil, in.Buffered())
+	return frame{bytes: arrived}, err
 }
 
 // From RFC 9113, sections 3.4, 4.1 and 6.
