@@ -184,6 +184,7 @@ func fillTopic(ctx context.Context, s *strike) error {
 }
 
 // breakJournal fails all of an instance's file writes, and cuts it off from the broker so that it needs its journal.
+// An embedded broker shares the fault, as it would a full disk.
 func breakJournal(ctx context.Context, s *strike) error {
 	mend, err := s.victim.BreakWrites()
 	if err != nil {
@@ -192,11 +193,7 @@ func breakJournal(ctx context.Context, s *strike) error {
 	s.victim.back.each((*proxy.Proxy).Refuse)
 	sleep(ctx, s.outage+s.LongestOutage/8)
 	s.victim.back.each((*proxy.Proxy).Accept)
-	if err := mend(); err != nil || s.nats != nil {
-		return err
-	}
-	// An embedded broker shares the disk, and closes a stream for good after a failed write.
-	return s.victim.Restart(ctx)
+	return mend()
 }
 
 // side picks a hop of an instance, and the text of the requests to go for.
