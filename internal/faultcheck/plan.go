@@ -64,6 +64,7 @@ var workloads = []workload{
 	{bulk, publishLarge, 6 * time.Second},
 	{bulk, raceForAnID, 40 * time.Millisecond},
 	{bulk, publishAgain, 80 * time.Millisecond},
+	{bulk, resolveSome, time.Second},
 	{pipeline, publishKeyed(rawBatch, sdkBatch, sdkPublisher), 150 * time.Millisecond},
 	{pipeline, publishScheduled, 150 * time.Millisecond},
 	{pipeline, redriveSome, time.Second},

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/peer"
 
 	"github.com/waybill/waybill/client"
 	waybillv1 "github.com/waybill/waybill/gen/waybill/v1"
@@ -83,7 +84,9 @@ func publishStream(ctx context.Context, w *worker) {
 	if err != nil {
 		return
 	}
+	connected, _ := peer.FromContext(stream.Context())
 	for i, c := range calls {
+		c.peer = *connected
 		if stream.Send(&waybillv1.PublishStreamRequest{Topic: c.topic, Messages: c.wire()}) != nil {
 			calls = calls[:i+1]
 			break
@@ -176,4 +179,14 @@ func effectOf(err error) check.Effect {
 		return check.Refused
 	}
 	return check.Unknown
+}
+
+// resolveSome works off the doubts that other workers have left, while the faults go on.
+func resolveSome(ctx context.Context, w *worker) {
+	var resolves sync.WaitGroup
+	through := w.anyInstance().once
+	for name, d := range w.openDoubts(50) {
+		resolves.Go(func() { w.resolve(ctx, through, name, d.since) })
+	}
+	resolves.Wait()
 }

@@ -97,6 +97,19 @@ func (r *recorder) found(began time.Time, finding publish.Finding) {
 	}
 }
 
+func (r *recorder) openDoubts(most int) map[cellName]doubt {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	some := map[cellName]doubt{}
+	for name, d := range r.doubts {
+		if len(some) == most {
+			break
+		}
+		some[name] = d
+	}
+	return some
+}
+
 // isFinal reports whether asking again could not tell more.
 func isFinal(finding publish.Finding) bool {
 	failure, _ := finding.Failure()

@@ -6,6 +6,8 @@ import (
 	"strconv"
 	"time"
 
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/peer"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/waybill/waybill/client"
@@ -26,6 +28,8 @@ type call struct {
 	lane    uint64
 	atomic  bool
 	began   time.Time
+	// peer gets an address if a raw call finds a connection.
+	peer peer.Peer
 }
 
 func (w *worker) newCall(messages ...publish.Message) *call {
@@ -60,7 +64,7 @@ func (c *call) stub() waybillv1.PublisherServiceClient {
 }
 
 func rawUnary(ctx context.Context, c *call) []publish.Result {
-	response, err := c.stub().Publish(ctx, &waybillv1.PublishRequest{Topic: c.topic, Message: c.wire()[0], UnresolvedSince: convert.TimeToProto(c.since)})
+	response, err := c.stub().Publish(ctx, &waybillv1.PublishRequest{Topic: c.topic, Message: c.wire()[0], UnresolvedSince: convert.TimeToProto(c.since)}, grpc.Peer(&c.peer))
 	return c.read(convert.PublishResults{response.GetResult()}, err)
 }
 
@@ -72,13 +76,13 @@ func rawBatch(ctx context.Context, c *call) []publish.Result {
 			request.UnresolvedSince[message.ID] = timestamppb.New(c.since)
 		}
 	}
-	response, err := c.stub().PublishBatch(ctx, request)
+	response, err := c.stub().PublishBatch(ctx, request, grpc.Peer(&c.peer))
 	return c.read(response.GetResults(), err)
 }
 
 func rawAtomic(ctx context.Context, c *call) []publish.Result {
 	c.atomic = true
-	response, err := c.stub().PublishAtomic(ctx, &waybillv1.PublishAtomicRequest{Topic: c.topic, Messages: c.wire(), UnresolvedSince: convert.TimeToProto(c.since)})
+	response, err := c.stub().PublishAtomic(ctx, &waybillv1.PublishAtomicRequest{Topic: c.topic, Messages: c.wire(), UnresolvedSince: convert.TimeToProto(c.since)}, grpc.Peer(&c.peer))
 	return c.read(response.GetResults(), err)
 }
 
@@ -90,7 +94,7 @@ func (c *call) wire() []*waybillv1.Message {
 	return wire
 }
 
-// read turns a response into results. Without a usable one, every message is AMBIGUOUS.
+// read turns a response into results. Without a usable one, every message that may have been sent is AMBIGUOUS.
 func (c *call) read(wire convert.PublishResults, failed error) []publish.Result {
 	if failed == nil {
 		results, err := convert.Each(wire, convert.PublishResultFromProto)
@@ -105,6 +109,9 @@ func (c *call) read(wire convert.PublishResults, failed error) []publish.Result 
 		c.trouble("the results for %s and on are illegal or for other messages: %v", c.messages[0].ID, err)
 	}
 	lost := publish.Failed(publish.MayHaveBeenTransmitted, publish.CodeResponseLost.Failure("no answer"))
+	if c.peer.Addr == nil {
+		lost = publish.NotQueued(publish.CodeServerUnreachable.Failure("no connection"))
+	}
 	results := make([]publish.Result, len(c.messages))
 	for i, message := range c.messages {
 		attempt := publish.Attempt{MessageID: message.ID, At: c.began, UnresolvedSince: c.since, Observation: lost}

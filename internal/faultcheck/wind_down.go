@@ -4,8 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"math"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 )
@@ -13,17 +13,23 @@ import (
 // windDown stops the load in stages, and checks that the system comes to rest by itself.
 func (r *run) windDown(ctx context.Context) error {
 	r.senders.stop()
-	if err := r.await(ctx, "every journaled doubt is listed", r.doubtsAreListed); err != nil {
-		return err
-	}
-	if err := r.await(ctx, "every doubt is resolved", r.resolveDoubts); err != nil {
-		return err
-	}
-	if err := r.await(ctx, "no id is listed as unresolved", r.nothingIsUnresolved); err != nil {
-		return err
-	}
-	if err := r.await(ctx, "every subscription is drained", r.drained); err != nil {
-		return err
+	for _, stage := range []struct {
+		what  string
+		probe func(context.Context) error
+	}{
+		{"every journaled doubt is listed", r.doubtsAreListed},
+		{"every doubt is resolved", r.resolveDoubts},
+		{"no id is listed as unresolved", r.nothingIsUnresolved},
+		{"every subscription is drained", r.drained},
+	} {
+		// One try can take long, so it gets the stage's whole time.
+		ctx, cancel := context.WithTimeout(ctx, r.Patience)
+		began := time.Now()
+		err := r.await(ctx, stage.what, func(context.Context) error { return stage.probe(ctx) })
+		if cancel(); err != nil {
+			return err
+		}
+		r.Logf("%s %s: %s after %.1fs", instant(began), r.Mode.Name, stage.what, time.Since(began).Seconds())
 	}
 	r.receivers.stop()
 	ctx, cancel := context.WithTimeout(ctx, r.Patience)
@@ -39,12 +45,6 @@ func (r *run) windDown(ctx context.Context) error {
 		}
 	}
 	return nil
-}
-
-func (r *run) openDoubts() map[cellName]doubt {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return maps.Clone(r.doubts)
 }
 
 // unresolved lists the server's doubts, except on the trimmed topic, where some can never end.
@@ -84,7 +84,7 @@ func (r *run) resolveDoubts(ctx context.Context) error {
 		r.resolve(ctx, r.instances[digest(name.id)%uint64(len(r.instances))].direct, name, d.since)
 		return nil
 	})
-	if open := r.openDoubts(); len(open) > 0 {
+	if open := r.openDoubts(math.MaxInt); len(open) > 0 {
 		return errors.Join(fmt.Errorf("%d are not", len(open)), err)
 	}
 	return nil
@@ -95,7 +95,7 @@ func (r *run) eachDoubt(ctx context.Context, visit func(cellName, doubt) error) 
 	const atOnce = 256
 	var visits errgroup.Group
 	visits.SetLimit(atOnce)
-	for name, d := range r.openDoubts() {
+	for name, d := range r.openDoubts(math.MaxInt) {
 		if ctx.Err() == nil {
 			visits.Go(func() error { return visit(name, d) })
 		}

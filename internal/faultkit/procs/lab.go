@@ -125,6 +125,7 @@ func (l *Lab) reserve(targets ...*string) error {
 // Await repeats probe until it succeeds. If ctx ends first, it returns the probe's last error.
 func Await(ctx context.Context, probe func(context.Context) error) error {
 	const interval, patience = 20 * time.Millisecond, 3 * time.Second
+	var last error
 	for {
 		attempt, cancel := context.WithTimeout(ctx, patience)
 		err := probe(attempt)
@@ -132,9 +133,13 @@ func Await(ctx context.Context, probe func(context.Context) error) error {
 		if err == nil {
 			return nil
 		}
+		// A try that ctx cut short says less than the one before it.
+		if last == nil || ctx.Err() == nil {
+			last = err
+		}
 		select {
 		case <-ctx.Done():
-			return fmt.Errorf("%w: %w", context.Cause(ctx), err)
+			return fmt.Errorf("%w: %w", context.Cause(ctx), last)
 		case <-time.After(interval):
 		}
 	}
