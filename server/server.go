@@ -38,6 +38,8 @@ type Options struct {
 	Version string
 	// Guard gives the TLS settings and authenticates callers. Without one, everyone may do everything.
 	Guard *auth.Guard
+	// Keepalive is how long a connection is idle before it is pinged. The default is 30 seconds.
+	Keepalive time.Duration
 	// GRPC is added to the server's own options. Its interceptors see only calls that are allowed to begin.
 	GRPC []grpc.ServerOption
 }
@@ -89,7 +91,7 @@ func (s *Server) transportOptions() (options []grpc.ServerOption) {
 		options = append(options, grpc.Creds(credentials.NewTLS(config)))
 	}
 	// Pings keep idle streams alive through proxies.
-	parameters := keepalive.ServerParameters{Time: 30 * time.Second, Timeout: 20 * time.Second}
+	parameters := keepalive.ServerParameters{Time: cmp.Or(s.options.Keepalive, 30*time.Second), Timeout: 20 * time.Second}
 	if s.guard.UsesClientCertificates() {
 		parameters.MaxConnectionAge = certificateConnectionAge
 	}

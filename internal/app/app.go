@@ -16,7 +16,6 @@ import (
 
 	"go.opentelemetry.io/otel/trace"
 	"google.golang.org/grpc"
-	"google.golang.org/grpc/keepalive"
 
 	"github.com/waybill/waybill/broker"
 	"github.com/waybill/waybill/internal/auth"
@@ -32,8 +31,7 @@ const (
 	// closeTimeout bounds how long a shutdown waits for the broker, after the callers have gone.
 	closeTimeout = 5 * time.Second
 	// startupWait bounds how long Start waits to become ready. A large topic goes on loading afterwards.
-	startupWait      = 5 * time.Second
-	keepaliveTimeout = 20 * time.Second
+	startupWait = 5 * time.Second
 )
 
 // Config is what an instance needs to run.
@@ -170,8 +168,7 @@ func (a *App) awaitReady(ctx context.Context) error {
 func (a *App) serveGRPC(context.Context) error {
 	api := server.New(server.Options{
 		Service: a.service, Logger: a.config.Logger, Version: a.config.Version, Guard: a.guard,
-		GRPC: append(tracing.ServerOptions(a.config.Traces),
-			grpc.KeepaliveParams(keepalive.ServerParameters{Time: a.config.Keepalive, Timeout: keepaliveTimeout})),
+		Keepalive: a.config.Keepalive, GRPC: tracing.ServerOptions(a.config.Traces),
 	})
 	go func() { a.fail(api.Serve(a.grpcListener)) }()
 	a.onCloseWithin(a.config.DrainTimeout, func(ctx context.Context) error {
