@@ -151,7 +151,7 @@ func (d *decoder) addInvalid(key string, err error) {
 	if err == nil {
 		return
 	}
-	first := child(key, err.Error()[:strings.IndexAny(err.Error()+" ", " :")])
+	first := child(key, err.Error()[:strings.IndexAny(err.Error()+" ", " :,")])
 	if !d.failed[first] {
 		d.addAt(d.origins[d.firstGiven(first, key)], key, "%v", err)
 	}

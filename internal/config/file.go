@@ -62,9 +62,9 @@ var syntaxError = regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)`)
 
 // syntaxHints add the usual reason to the library's messages.
 var syntaxHints = [][2]string{
-	{"cannot start any token", "indent with spaces, not tabs, and quote a value that starts with @, % or `"},
+	{"cannot start any token", "indent with spaces, not tabs; remove any ``` line; quote a value that starts with @, % or `"},
 	{"tab character", "indent with spaces, not tabs"},
-	{"mapping values are not allowed", `check the indentation and the colons here and on the line before, and quote a value that holds ": "`},
+	{"mapping values are not allowed", `check the indentation, and that a plain space (not a no-break one) follows each colon, here and on the line before; quote a value that holds ": "`},
 	{"did not find expected", "check the indentation, quotes and brackets from here on"},
 	{"UTF-", "save the file as UTF-8"},
 	{"control characters", "save the file as plain UTF-8 text"},
