@@ -5,6 +5,7 @@ package app_test
 import (
 	"context"
 	"crypto/ed25519"
+	"crypto/rand"
 	"crypto/tls"
 	"crypto/x509"
 	"encoding/json"
@@ -73,7 +74,7 @@ func TestTheBackupCommands(t *testing.T) {
 func selfSigned(t *testing.T) (certFile, keyFile string, settings *tls.Config) {
 	public, private, _ := ed25519.GenerateKey(nil)
 	template := &x509.Certificate{NotAfter: time.Now().Add(time.Hour), IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)}, IsCA: true, BasicConstraintsValid: true}
-	certFile = writeFile(t, "cert.pem", pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: rig.Must(x509.CreateCertificate(nil, template, template, public, private))(t)}))
+	certFile = writeFile(t, "cert.pem", pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: rig.Must(x509.CreateCertificate(rand.Reader, template, template, public, private))(t)}))
 	keyFile = writeFile(t, "key.pem", pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: rig.Must(x509.MarshalPKCS8PrivateKey(private))(t)}))
 	pair, pool := rig.Must(tls.LoadX509KeyPair(certFile, keyFile))(t), x509.NewCertPool()
 	pool.AddCert(pair.Leaf)

@@ -14,8 +14,7 @@ import (
 )
 
 // Config is the one definition of every setting. The yaml tag is the key in the file. A field with a help tag is
-// also a flag and a variable. In the file, a field with a path tag, or a key that ends in _file, is
-// relative to the file's directory.
+// also a flag and a variable. In the file, a field with a path tag is relative to the file's directory.
 type Config struct {
 	Listen Address         `yaml:"listen" help:"the gRPC address"`
 	HTTP   OptionalAddress `yaml:"http" help:"the address for health checks and metrics, or off"`

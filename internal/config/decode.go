@@ -131,13 +131,9 @@ func (d *decoder) decodeField(node *yaml.Node, target reflect.Value, tag reflect
 	case tag.Get("zero") == "refuse" && target.IsZero():
 		// People write 0 for "no limit", and the server would read it as "the default".
 		d.add(key, "must be above 0; leave the key out for the default")
-	case isPath(key, tag) && target.Kind() == reflect.String && target.String() != "" && !filepath.IsAbs(target.String()):
+	case tag.Get("path") != "" && target.String() != "" && !filepath.IsAbs(target.String()):
 		target.SetString(filepath.Join(filepath.Dir(d.file), target.String()))
 	}
-}
-
-func isPath(key string, tag reflect.StructTag) bool {
-	return tag.Get("path") != "" || strings.HasSuffix(key, "_file")
 }
 
 // addInvalid reports each joined error, on the line of the key that it starts with if there is one.

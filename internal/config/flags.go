@@ -53,7 +53,7 @@ func (s Setting) placeholder() string {
 	switch name := s.field.Type.Name(); {
 	case s.Key == "data":
 		return "DIR"
-	case isPath(s.Key, s.field.Tag):
+	case s.field.Tag.Get("path") != "":
 		return "FILE"
 	default:
 		return cmp.Or(map[string]string{"Address": "ADDR", "OptionalAddress": "ADDR", "NATSURL": "URL", "Duration": "DURATION", "int": "N", "bool": "bool"}[name], "WORD")
