@@ -7,7 +7,7 @@ import (
 	"sync"
 
 	"cel.dev/cel-go/cel"
-	"cel.dev/cel-go/checker"
+	"cel.dev/cel-go/common/cost"
 	"cel.dev/cel-go/common/types"
 	"cel.dev/cel-go/interpreter"
 
@@ -96,16 +96,16 @@ func (input) Parent() interpreter.Activation { return nil }
 // messageLimits tells the cost estimate how large attributes can be.
 type messageLimits struct{}
 
-func (messageLimits) EstimateSize(node checker.AstNode) *checker.SizeEstimate {
+func (messageLimits) EstimateSize(node cost.AstNode) *cost.SizeEstimate {
 	switch path := node.Path(); {
 	case len(path) == 0 || path[0] != variable:
 		return nil
 	case len(path) == 1:
-		return &checker.SizeEstimate{Max: publish.MaxAttributes}
+		return &cost.SizeEstimate{Max: publish.MaxAttributes}
 	}
-	return &checker.SizeEstimate{Max: publish.MaxAttributeValueBytes}
+	return &cost.SizeEstimate{Max: publish.MaxAttributeValueBytes}
 }
 
-func (messageLimits) EstimateCallCost(string, string, *checker.AstNode, []checker.AstNode) *checker.CallEstimate {
+func (messageLimits) EstimateCallCost(string, string, *cost.AstNode, []cost.AstNode) *cost.CallEstimate {
 	return nil
 }

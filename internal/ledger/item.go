@@ -2,6 +2,7 @@ package ledger
 
 import (
 	"errors"
+	"slices"
 
 	"github.com/waybill/waybill/internal/idindex"
 	"github.com/waybill/waybill/internal/stored"
@@ -92,7 +93,7 @@ func (i *Item) History() []PastDelivery {
 
 func (i *Item) remember(now int64, end End) {
 	kept := i.history[max(0, len(i.history)+1-maxHistory):]
-	i.history = append(kept[:len(kept):len(kept)], uint64(now/1e6)<<2|uint64(end))
+	i.history = slices.Concat(kept, []uint64{uint64(now/1e6)<<2 | uint64(end)})
 }
 
 // active says that the item has a place in the queue, and holds up later ones with its key.

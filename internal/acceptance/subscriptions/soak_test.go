@@ -98,7 +98,7 @@ func (w *world) soakPublish(ids []string) error {
 			if refused < 0 {
 				break
 			}
-			// A full topic has no signal for room.
+			// A full topic has no signal for room. The refusals also exercise the journal.
 			batch = batch[refused:]
 			time.Sleep(200 * time.Millisecond)
 		}
