@@ -21,7 +21,7 @@ func awaitMetrics(t *testing.T, instance *rig.Instance, lines ...string) (page s
 		_, page = get(t, instance.App.HTTPAddr(), "/metrics")
 		for _, line := range lines {
 			if !strings.Contains(page, "\n"+line+"\n") {
-				return fmt.Errorf("no %s in:\n%s", line, page[strings.Index(page, "waybill_"):])
+				return fmt.Errorf("no %s in:\n%s", line, page)
 			}
 		}
 		return nil

@@ -4,12 +4,8 @@ package app_test
 
 import (
 	"context"
-	"crypto/ed25519"
-	"crypto/rand"
 	"crypto/tls"
-	"crypto/x509"
 	"encoding/json"
-	"encoding/pem"
 	"errors"
 	"io"
 	"net"
@@ -30,6 +26,7 @@ import (
 	"github.com/waybill/waybill/client"
 	"github.com/waybill/waybill/internal/acceptance/rig"
 	"github.com/waybill/waybill/internal/auth"
+	"github.com/waybill/waybill/internal/auth/authtest"
 	"github.com/waybill/waybill/internal/faultkit/procs"
 )
 
@@ -70,17 +67,6 @@ func TestTheBackupCommands(t *testing.T) {
 	run(t, dir, 0, "Topics in it: 1", "mark-restored")
 }
 
-// selfSigned returns the files of a certificate for 127.0.0.1 that is its own authority, and TLS settings that use it.
-func selfSigned(t *testing.T) (certFile, keyFile string, settings *tls.Config) {
-	public, private, _ := ed25519.GenerateKey(nil)
-	template := &x509.Certificate{NotAfter: time.Now().Add(time.Hour), IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)}, IsCA: true, BasicConstraintsValid: true}
-	certFile = writeFile(t, "cert.pem", pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: rig.Must(x509.CreateCertificate(rand.Reader, template, template, public, private))(t)}))
-	keyFile = writeFile(t, "key.pem", pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: rig.Must(x509.MarshalPKCS8PrivateKey(private))(t)}))
-	pair, pool := rig.Must(tls.LoadX509KeyPair(certFile, keyFile))(t), x509.NewCertPool()
-	pool.AddCert(pair.Leaf)
-	return certFile, keyFile, &tls.Config{Certificates: []tls.Certificate{pair}, RootCAs: pool, ClientCAs: pool}
-}
-
 // trustAnOperator returns a user's credentials file, and server settings that admit only that user's account.
 func trustAnOperator(t *testing.T) (credentials []byte, trust func(*natsserver.Options)) {
 	operator, resolver := rig.Must(nkeys.CreateOperator())(t), &natsserver.MemAccResolver{}
@@ -102,13 +88,17 @@ func trustAnOperator(t *testing.T) (credentials []byte, trust func(*natsserver.O
 
 func TestNATSOverMutualTLSWithACredentialsFile(t *testing.T) {
 	t.Parallel()
-	certFile, keyFile, settings := selfSigned(t)
-	settings.ClientAuth = tls.RequireAndVerifyClientCert
+	authority := authtest.NewAuthority(t)
+	files := authority.ServerFiles(t)
+	settings := &tls.Config{
+		Certificates: []tls.Certificate{rig.Must(tls.LoadX509KeyPair(files.CertFile, files.KeyFile))(t)},
+		ClientCAs:    authority.ClientTLS(nil).RootCAs, ClientAuth: tls.RequireAndVerifyClientCert,
+	}
 	credentials, trust := trustAnOperator(t)
 	url := rig.NATS(t, trust, func(options *natsserver.Options) {
 		options.TLSConfig, options.TLSVerify, options.TLSTimeout, options.AuthTimeout = settings, true, 60, 60
 	}).ClientURL()
-	secure := []string{"--nats-ca", certFile, "--nats-cert", certFile, "--nats-key", keyFile}
+	secure := []string{"--nats-ca", files.ClientCAFile, "--nats-cert", files.CertFile, "--nats-key", files.KeyFile}
 	// As an editor on Windows saves it.
 	credsFile := writeFile(t, "user.creds", []byte("\ufeff"+strings.ReplaceAll(string(credentials), "\n", "\r\n")))
 	server := rig.Must(procs.ForTest(t).NewWaybill(url, append(secure, "--nats-creds", credsFile)...))(t)
@@ -141,12 +131,12 @@ func TestLogsAreJSONAndHoldNoPassword(t *testing.T) {
 
 func TestWithAuthenticationProbesStayOpenAndMetricsDoNot(t *testing.T) {
 	t.Parallel()
-	certFile, keyFile, settings := selfSigned(t)
+	authority := authtest.NewAuthority(t)
 	secret, token := auth.NewToken("scraper", time.Time{})
 	config := shop(t, "")
-	config.Access = auth.Config{TLS: auth.TLS{CertFile: certFile, KeyFile: keyFile}, Tokens: []auth.Token{token}}
+	config.Access = auth.Config{TLS: authority.ServerFiles(t), Tokens: []auth.Token{token}}
 	address := rig.Launch(t, config).App.HTTPAddr()
-	browser := &http.Client{Transport: &http.Transport{TLSClientConfig: settings}}
+	browser := &http.Client{Transport: &http.Transport{TLSClientConfig: authority.ClientTLS(nil)}}
 	for _, call := range []struct {
 		path, token string
 		want        int

@@ -138,7 +138,7 @@ func (d *decoder) decodeField(node *yaml.Node, target reflect.Value, tag reflect
 
 // addInvalid reports each joined error, on the line of the key that it starts with if there is one.
 func (d *decoder) addInvalid(key string, err error) {
-	if joined, ok := err.(interface{ Unwrap() []error }); ok { //nolint:errorlint // Only a join at the top is taken apart.
+	if joined, ok := err.(interface{ Unwrap() []error }); ok {
 		for _, one := range joined.Unwrap() {
 			d.addInvalid(key, one)
 		}
