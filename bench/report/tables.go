@@ -73,11 +73,11 @@ func held(results []result.Result) string {
 	results = slices.DeleteFunc(slices.Clone(results), func(r result.Result) bool { return r.Facts[result.Held] == 0 })
 	headings := []string{
 		"Held", "Restart s", "With the broker s", "Lookup p50 ms", "Lookup p99 ms", "Anonymous MiB",
-		"Anonymous MiB a million", "File-backed MiB a million", "Broker MiB a million",
+		"Anonymous MiB a million", "File-backed MiB a million", "Broker MiB after the lookups",
 	}
 	return table(results, headings, func(r result.Result) []string {
 		return figures(r.Facts, result.Held, result.Restart, result.RestartWithBroker, result.LookupP50, result.LookupP99,
-			result.Anonymous, result.AnonymousGrowth, result.FileBackedGrowth, result.BrokerGrowth)
+			result.Anonymous, result.AnonymousGrowth, result.FileBackedGrowth, result.BrokerAfterLookups)
 	})
 }
 

@@ -22,15 +22,15 @@ const (
 
 // The figures of a topic that holds many messages.
 const (
-	Held              = "held"
-	Restart           = "restartSeconds"
-	RestartWithBroker = "restartWithBrokerSeconds"
-	LookupP50         = "lookupP50Ms"
-	LookupP99         = "lookupP99Ms"
-	Anonymous         = "anonymousMiB"
-	AnonymousGrowth   = "anonymousMiBPerMillion"
-	FileBackedGrowth  = "fileBackedMiBPerMillion"
-	BrokerGrowth      = "brokerMiBPerMillion"
+	Held               = "held"
+	Restart            = "restartSeconds"
+	RestartWithBroker  = "restartWithBrokerSeconds"
+	LookupP50          = "lookupP50Ms"
+	LookupP99          = "lookupP99Ms"
+	Anonymous          = "anonymousMiB"
+	AnonymousGrowth    = "anonymousMiBPerMillion"
+	FileBackedGrowth   = "fileBackedMiBPerMillion"
+	BrokerAfterLookups = "brokerAfterLookupsMiB"
 )
 
 // The figures of an overload. Shares are percentages.
@@ -38,6 +38,7 @@ const (
 	Offered        = "offeredRate"
 	RejectedShare  = "rejectedPercent"
 	AmbiguousShare = "ambiguousPercent"
+	NoResultShare  = "noResultPercent"
 	RetryAfter     = "retryAfterPercent"
 	RefusalP50     = "refusalP50Ms"
 	RefusalP99     = "refusalP99Ms"

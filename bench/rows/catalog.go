@@ -45,6 +45,7 @@ func All() []Row {
 		family(Row{Name: "embedded/", Title: "embedded broker: ", Payloads: both}, embedded, unary1, unary64, stream, receive),
 		family(Row{Name: "instances/", Title: "two instances: ", Payloads: small}, twoInstances, unary64, stream, receive),
 		family(Row{Name: "sdk/", Title: "Go SDK: ", Payloads: both}, throughSDK, unary1, unary64, batch100, stream, receive),
+		family(Row{Name: "access/", Title: "token and metrics: ", Payloads: small}, guarded, unary1, unary64, stream, receive),
 		[]Row{
 			{Name: "cli/lines", Title: "`publish --lines`", Payloads: both, prepare: lines},
 			{Name: "duplicates/1", Title: "publish stream, 1% duplicates", Payloads: small, prepare: duplicates(1)},

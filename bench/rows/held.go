@@ -22,19 +22,19 @@ const (
 func holding(count int) func(*cell) []side {
 	return func(c *cell) []side {
 		s := c.waybill()
-		empty, emptyBroker := usageOf(s.pids()...), usageOf(s.brokerPIDs()...)
+		empty := usageOf(s.pids()...)
 		topic := c.newGrowing(s, count, heldRoom, 1)
 		if !c.ok(nil) || !c.ok(c.timeRestarts(s, topic)) {
 			return nil
 		}
-		full, fullBroker, millions := usageOf(s.pids()...), usageOf(s.brokerPIDs()...), float64(count)/1e6
+		full, millions := usageOf(s.pids()...), float64(count)/1e6
 		c.facts[result.Held], c.facts[result.Anonymous] = float64(count), full.anonymous
 		c.facts[result.AnonymousGrowth] = (full.anonymous - empty.anonymous) / millions
 		c.facts[result.FileBackedGrowth] = (full.fileBacked - empty.fileBacked) / millions
-		c.facts[result.BrokerGrowth] = (fullBroker.anonymous - emptyBroker.anonymous) / millions
 		conn := c.dial(s.address)
 		s.callers = []load.Caller{load.NewStubs(conn)}
 		c.ok(c.timeLookups(waybillv1.NewEvidenceServiceClient(conn), topic))
+		c.facts[result.BrokerAfterLookups] = usageOf(s.brokerPIDs()...).anonymous
 		return append(c.compare(topic.streaming(c.source), s),
 			c.compare(publishingUpTo(topic.perRound, streams), c.waybillOnOwnBroker(launch{}).named("empty topic"))...)
 	}

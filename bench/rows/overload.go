@@ -49,8 +49,10 @@ type flood struct {
 
 	mu                                  sync.Mutex
 	rejected, withRetryAfter, ambiguous int
-	refusalMillis                       []float64
-	lastOffer                           time.Time
+	// noResult counts those of the ambiguous messages whose call ended in an error.
+	noResult      int
+	refusalMillis []float64
+	lastOffer     time.Time
 }
 
 func (f *flood) measure(c *cell, s *system, rate float64, duration time.Duration) (result.Figures, error) {
@@ -85,6 +87,7 @@ func (f *flood) measure(c *cell, s *system, rate float64, duration time.Duration
 func (f *flood) describe(figures result.Figures, offered float64, began time.Time) {
 	figures[result.Offered] = offered / f.lastOffer.Sub(began).Seconds()
 	figures[result.RejectedShare], figures[result.AmbiguousShare] = 100*float64(f.rejected)/offered, 100*float64(f.ambiguous)/offered
+	figures[result.NoResultShare] = 100 * float64(f.noResult) / offered
 	if f.rejected > 0 {
 		figures[result.RetryAfter] = 100 * float64(f.withRetryAfter) / float64(f.rejected)
 		figures[result.RefusalP50], figures[result.RefusalP99] = result.Percentiles(f.refusalMillis)
@@ -96,7 +99,7 @@ func (f *flood) offer(ctx context.Context, topic string, call int, meter *load.M
 	limited, cancel := context.WithTimeout(ctx, callDeadline)
 	defer cancel()
 	start := time.Now()
-	response, _ := f.publisher.PublishBatch(limited, &waybillv1.PublishBatchRequest{Topic: topic, Messages: f.source.Messages(call*f.batch, f.batch)})
+	response, err := f.publisher.PublishBatch(limited, &waybillv1.PublishBatchRequest{Topic: topic, Messages: f.source.Messages(call*f.batch, f.batch)})
 	elapsed := time.Since(start)
 	var confirmed, rejected, withRetryAfter int
 	for _, outcome := range response.GetResults() {
@@ -117,6 +120,9 @@ func (f *flood) offer(ctx context.Context, topic string, call int, meter *load.M
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.rejected, f.withRetryAfter, f.ambiguous = f.rejected+rejected, f.withRetryAfter+withRetryAfter, f.ambiguous+f.batch-confirmed-rejected
+	if err != nil {
+		f.noResult += f.batch
+	}
 	if rejected > 0 {
 		f.refusalMillis = append(f.refusalMillis, load.Millis(elapsed))
 	}

@@ -2,6 +2,7 @@
 package rows
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -107,7 +108,7 @@ func (c *cell) interleave(row Row, sides []side) ([]result.Side, error) {
 				c.profileName = strings.NewReplacer("/", "-", " ", "-").Replace(fmt.Sprintf("%s-%d-%s-%d", row.Name, c.source.Payload, sides[index].name, round))
 			}
 			figures, err := sides[index].round(duration)
-			if err != nil {
+			if err := cmp.Or(context.Cause(c.ctx), err); err != nil {
 				return nil, fmt.Errorf("%s: %w", sides[index].name, err)
 			}
 			rounds[index] = append(rounds[index], figures)

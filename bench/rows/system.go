@@ -93,7 +93,11 @@ func (c *cell) waybillWith(how launch) *system {
 	}
 	c.undo = append(c.undo, func() { s.client.Close() })
 	s.Store, s.address, s.instances = load.Waybill{Client: s.client}, instance.Addr, []*procs.Waybill{instance}
-	s.callers = []load.Caller{load.NewStubs(c.dial(s.address))}
+	var options []grpc.DialOption
+	if how.token != "" {
+		options = append(options, grpc.WithPerRPCCredentials(bearer{"authorization": "Bearer " + how.token}))
+	}
+	s.callers = []load.Caller{load.NewStubs(c.dial(s.address, options...))}
 	c.ok(c.checkDurability(s))
 	return s
 }
