@@ -2,11 +2,13 @@ package rows
 
 import (
 	"bufio"
+	"context"
 	"fmt"
 	"os"
 	"os/exec"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
@@ -20,6 +22,8 @@ import (
 	waybillv1 "github.com/waybill/waybill/gen/waybill/v1"
 	"github.com/waybill/waybill/internal/faultkit/procs"
 )
+
+const startPatience = 30 * time.Second
 
 // system is something that runs and can be put under load.
 type system struct {
@@ -85,33 +89,44 @@ func (c *cell) waybillWith(how launch) *system {
 		return s
 	}
 	instance.Env = how.env
-	if !c.ok(instance.Restart(c.ctx)) {
+	if !c.ok(instance.Start()) {
 		return s
 	}
 	if s.client, err = client.New(instance.Addr, client.WithToken(how.token)); !c.ok(err) {
 		return s
 	}
 	c.undo = append(c.undo, func() { s.client.Close() })
+	if !c.ok(c.awaitDurable(s, instance)) {
+		return s
+	}
 	s.Store, s.address, s.instances = load.Waybill{Client: s.client}, instance.Addr, []*procs.Waybill{instance}
 	var options []grpc.DialOption
 	if how.token != "" {
 		options = append(options, grpc.WithPerRPCCredentials(bearer{"authorization": "Bearer " + how.token}))
 	}
 	s.callers = []load.Caller{load.NewStubs(c.dial(s.address, options...))}
-	c.ok(c.checkDurability(s))
 	return s
 }
 
-func (c *cell) checkDurability(s *system) error {
+// awaitDurable waits until the instance is ready and confirms only what is synced. The lab's own probe has no token.
+func (c *cell) awaitDurable(s *system, instance *procs.Waybill) error {
 	wanted := waybillv1.ConfirmationLevel_CONFIRMATION_LEVEL_SYNCED
 	if len(s.brokerPIDs()) > 1 {
 		wanted = waybillv1.ConfirmationLevel_CONFIRMATION_LEVEL_REPLICATED_SYNCED
 	}
-	info, err := s.client.ServerInfo(c.ctx)
-	if err == nil && info.GetConfirmationLevel() != wanted {
-		return fmt.Errorf("the confirmation level is %s, not %s", info.GetConfirmationLevel(), wanted)
+	ctx, cancel := context.WithTimeout(c.ctx, startPatience)
+	defer cancel()
+	err := procs.Await(ctx, func(ctx context.Context) error {
+		info, err := s.client.ServerInfo(ctx)
+		if err == nil && (!info.GetReady() || info.GetConfirmationLevel() != wanted) {
+			return fmt.Errorf("it says %v", info)
+		}
+		return err
+	})
+	if err != nil {
+		return fmt.Errorf("%s is not ready at %s: %w\n%s", instance.Name, wanted, err, instance.Log())
 	}
-	return err
+	return nil
 }
 
 func (c *cell) dapr() *system { return c.daprAs("Dapr", peer.Dapr, nil) }
