@@ -1,7 +1,6 @@
 package evidence
 
 import (
-	"bytes"
 	"cmp"
 	"crypto/rand"
 	"encoding/binary"
@@ -9,6 +8,7 @@ import (
 	"hash/crc32"
 	"os"
 	"strings"
+	"sync"
 	"time"
 
 	"go.etcd.io/bbolt"
@@ -25,7 +25,7 @@ const JournalFormat = "1"
 const MaxJournalEntries = 100_000
 
 // section is a bucket of attempts in order of arrival. Each value is a checksum of the topic and id,
-// which makes a search quick, and then a stored.Attempt.
+// from which the index is built, and then a stored.Attempt.
 type section string
 
 const (
@@ -45,6 +45,22 @@ var (
 type journal struct {
 	db       *bbolt.DB
 	instance string
+
+	mu sync.Mutex
+	// numbers has the number of every entry, so that finding an id does not read the whole journal.
+	numbers index[slot, uint64]
+}
+
+// slot is the entries of a section that share a checksum.
+type slot struct {
+	section  section
+	checksum [4]byte
+}
+
+func slotOf(s section, value []byte) slot {
+	found := slot{section: s}
+	copy(found.checksum[:], value)
+	return found
 }
 
 func openJournal(path string) (*journal, error) {
@@ -52,8 +68,11 @@ func openJournal(path string) (*journal, error) {
 	if err != nil {
 		return nil, fmt.Errorf("open the journal %s: %w", path, err)
 	}
-	j := &journal{db: db}
-	if err := j.initialize(); err != nil {
+	j := &journal{db: db, numbers: index[slot, uint64]{}}
+	if err = j.initialize(); err == nil {
+		err = db.View(j.buildIndex)
+	}
+	if err != nil {
 		_ = db.Close()
 		return nil, fmt.Errorf("open the journal %s: %w", path, err)
 	}
@@ -87,6 +106,16 @@ func (j *journal) initialize() error {
 	})
 }
 
+func (j *journal) buildIndex(tx *bbolt.Tx) error {
+	for _, s := range []section{doubts, history} {
+		cursor := tx.Bucket([]byte(s)).Cursor()
+		for k, value := cursor.First(); k != nil; k, value = cursor.Next() {
+			j.numbers.add(slotOf(s, value), binary.BigEndian.Uint64(k))
+		}
+	}
+	return nil
+}
+
 func number(n uint64) []byte { return binary.BigEndian.AppendUint64(nil, n) }
 
 func (k key) checksum() []byte {
@@ -106,10 +135,12 @@ type entry struct {
 	attempt  *stored.Attempt
 	section  section
 	recorded bool
+	number   uint64
 }
 
 // append stores entries in one synced transaction, and returns the doubts that made way for them.
 func (j *journal) append(entries []*entry) (dropped []*stored.Attempt, err error) {
+	var vacated []slot
 	err = j.db.Update(func(tx *bbolt.Tx) error {
 		copiedDoubts := copiedThrough(tx, doubts)
 		for _, e := range entries {
@@ -120,8 +151,9 @@ func (j *journal) append(entries []*entry) (dropped []*stored.Attempt, err error
 				if e.section == doubts && oldest > copiedDoubts {
 					continue
 				}
-				if e.section == doubts {
-					dropped = append(dropped, decodeEntry(bucket.Get(number(oldest))))
+				value := bucket.Get(number(oldest))
+				if vacated = append(vacated, slotOf(e.section, value)); e.section == doubts {
+					dropped = append(dropped, decodeEntry(value))
 				}
 				if err := bucket.Delete(number(oldest)); err != nil {
 					return err
@@ -134,7 +166,7 @@ func (j *journal) append(entries []*entry) (dropped []*stored.Attempt, err error
 			if err != nil {
 				return err
 			}
-			e.recorded = true
+			e.recorded, e.number = true, next
 		}
 		return nil
 	})
@@ -144,7 +176,21 @@ func (j *journal) append(entries []*entry) (dropped []*stored.Attempt, err error
 		}
 		return nil, err
 	}
+	j.reindex(entries, vacated)
 	return dropped, nil
+}
+
+func (j *journal) reindex(entries []*entry, vacated []slot) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	for _, e := range entries {
+		if e.recorded {
+			j.numbers.add(slotOf(e.section, keyOf(e.attempt).checksum()), e.number)
+		}
+	}
+	for _, s := range vacated {
+		j.numbers.dropOldest(s)
+	}
 }
 
 // decodeEntry gives what it can of a damaged entry, since evidence must not keep the service from running.
@@ -186,13 +232,13 @@ func (j *journal) find(k key, limit int) (attempts []*stored.Attempt, err error)
 	checksum := k.checksum()
 	err = j.db.View(func(tx *bbolt.Tx) error {
 		for _, s := range []section{doubts, history} {
-			cursor, room := tx.Bucket([]byte(s)).Cursor(), limit
-			for _, value := cursor.Last(); value != nil && room > 0; _, value = cursor.Prev() {
-				if !bytes.HasPrefix(value, checksum) {
-					continue
-				}
-				if attempt := decodeEntry(value); keyOf(attempt) == k {
-					attempts, room = append(attempts, attempt), room-1
+			j.mu.Lock()
+			numbers := j.numbers.latest(slotOf(s, checksum), limit)
+			j.mu.Unlock()
+			for _, n := range numbers {
+				// Other ids can have the same checksum.
+				if value := tx.Bucket([]byte(s)).Get(number(n)); value != nil && keyOf(decodeEntry(value)) == k {
+					attempts = append(attempts, decodeEntry(value))
 				}
 			}
 		}

@@ -5,6 +5,8 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"sync"
+	"time"
 
 	"github.com/waybill/waybill/internal/stored"
 	"github.com/waybill/waybill/publish"
@@ -64,13 +66,31 @@ func (s *Store) allDoubts() map[key]*stored.Attempt {
 	return all
 }
 
+// listing is the doubts in order, as of some moment. Sorting them for every page would make a long list quadratic.
+type listing struct {
+	mu     sync.Mutex
+	doubts []*stored.Attempt
+	madeAt time.Time
+}
+
+// sortedDoubts is current for a first page. For later ones it may be a second old.
+func (s *Store) sortedDoubts(current bool) []*stored.Attempt {
+	s.listing.mu.Lock()
+	defer s.listing.mu.Unlock()
+	if current || time.Since(s.listing.madeAt) > time.Second {
+		s.listing.doubts = slices.SortedFunc(maps.Values(s.allDoubts()), oldestFirst)
+		s.listing.madeAt = time.Now()
+	}
+	return s.listing.doubts
+}
+
 // Unresolved lists doubts from the cursor on, oldest first, passing over those that skip names. It also
 // returns where the next page begins, which is the zero Cursor after the last.
 func (s *Store) Unresolved(from Cursor, limit int, skip Resolved) (page []publish.PastAttempt, next Cursor) {
 	start := &stored.Attempt{AttemptedAt: from.AttemptedAt, Topic: from.Topic, MessageId: from.MessageID}
-	remaining := slices.DeleteFunc(slices.Collect(maps.Values(s.allDoubts())), func(doubt *stored.Attempt) bool { return oldestFirst(doubt, start) < 0 })
-	slices.SortFunc(remaining, oldestFirst)
-	for _, doubt := range remaining {
+	sorted := s.sortedDoubts(from == Cursor{})
+	first, _ := slices.BinarySearchFunc(sorted, start, oldestFirst)
+	for _, doubt := range sorted[first:] {
 		if skip(doubt.GetTopic(), doubt.GetMessageId()) {
 			continue
 		}
@@ -102,6 +122,7 @@ func (s *Store) Retire(ctx context.Context, resolved Resolved) error {
 		}
 		s.mu.Lock()
 		delete(s.doubts, k)
+		delete(s.unjournaled, k)
 		s.mu.Unlock()
 		if s.shared.doubt(k) != nil {
 			change.Resolved = append(change.Resolved, &stored.Attempt{Topic: k.topic, MessageId: k.id})

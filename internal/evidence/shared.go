@@ -36,9 +36,10 @@ type shared struct {
 	log     *broker.Log
 	replica *replica.Replica[*stored.EvidenceChange]
 
-	mu      sync.RWMutex
-	doubts  map[key]*stored.Attempt
-	history []*stored.Attempt
+	mu           sync.RWMutex
+	doubts       map[key]*stored.Attempt
+	history      []*stored.Attempt
+	historyByKey index[key, *stored.Attempt]
 }
 
 func startShared(conn *broker.Conn, logger *slog.Logger) *shared {
@@ -72,17 +73,23 @@ func (s *shared) find(k key) (attempts []*stored.Attempt) {
 	if doubt := s.doubts[k]; doubt != nil {
 		attempts = append(attempts, doubt)
 	}
-	for _, attempt := range s.history {
-		if keyOf(attempt) == k {
-			attempts = append(attempts, attempt)
+	return append(attempts, s.historyByKey[k]...)
+}
+
+func (s *shared) remember(attempts ...*stored.Attempt) {
+	for _, attempt := range attempts {
+		s.history = append(s.history, attempt)
+		s.historyByKey.add(keyOf(attempt), attempt)
+		if len(s.history) > MaxSharedHistory {
+			s.historyByKey.dropOldest(keyOf(s.history[0]))
+			s.history = s.history[1:]
 		}
 	}
-	return attempts
 }
 
 func (s *shared) Restart(ctx context.Context, first uint64) (uint64, error) {
 	s.mu.Lock()
-	s.doubts, s.history = map[key]*stored.Attempt{}, nil
+	s.doubts, s.history, s.historyByKey = map[key]*stored.Attempt{}, nil, index[key, *stored.Attempt]{}
 	s.mu.Unlock()
 	return max(first, 1), s.log.Create(ctx, "Waybill's evidence of publishes that were not confirmed")
 }
@@ -99,18 +106,17 @@ func (s *shared) Apply(record broker.Record, _ bool) error {
 			if sinceOf(other).Before(sinceOf(doubt)) {
 				doubt, other = other, doubt
 			}
-			s.history = append(s.history, other)
+			s.remember(other)
 		}
 		s.doubts[keyOf(doubt)] = doubt
 	}
-	s.history = append(s.history, change.GetHistory()...)
+	s.remember(change.GetHistory()...)
 	for _, resolved := range change.GetResolved() {
 		if doubt := s.doubts[keyOf(resolved)]; doubt != nil {
-			s.history = append(s.history, doubt)
+			s.remember(doubt)
 			delete(s.doubts, keyOf(resolved))
 		}
 	}
-	s.history = s.history[max(0, len(s.history)-MaxSharedHistory):]
 	return nil
 }
 

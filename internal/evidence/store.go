@@ -24,6 +24,7 @@ type Store struct {
 	journal *journal
 	shared  *shared
 	logger  *slog.Logger
+	listing listing
 
 	writeWanted, copyWanted chan struct{}
 	stop                    context.CancelFunc
@@ -32,6 +33,8 @@ type Store struct {
 	mu sync.Mutex
 	// doubts has this instance's unresolved ids, also those that the journal failed to take.
 	doubts map[key]*stored.Attempt
+	// unjournaled has those that it has not taken yet, so that the next ambiguous attempt takes their place there.
+	unjournaled map[key]bool
 	// inherited has the doubts that were copied before this start. Many have been resolved since, and the
 	// shared log says which, so they count only until it is loaded.
 	inherited map[key]bool
@@ -61,7 +64,7 @@ func Open(path string, conn *broker.Conn, logger *slog.Logger) (*Store, error) {
 		journal: journal, shared: startShared(conn, logger), logger: logger, stop: stop, doubts: map[key]*stored.Attempt{},
 		writeWanted: make(chan struct{}, 1), copyWanted: make(chan struct{}, 1), waiting: &group{written: make(chan struct{})},
 	}
-	s.inherited = map[key]bool{}
+	s.inherited, s.unjournaled = map[key]bool{}, map[key]bool{}
 	for i, attempt := range recorded {
 		s.doubts[keyOf(attempt)], s.inherited[keyOf(attempt)] = attempt, i < len(recorded)-len(uncopied)
 	}
@@ -120,14 +123,14 @@ func (s *Store) queue(attempts []*publish.Attempt) (entries []*entry, written <-
 	defer s.mu.Unlock()
 	s.dropInherited()
 	for i, attempt := range attempts {
-		seen := attempt.Folded()
+		seen, k := attempt.Folded(), key{attempt.Topic, attempt.MessageID}
 		// An invalid id has no cell, so a doubt about it could never be resolved.
-		isDoubt := !seen.ProvesAbsence() && seen.Failure().Code() != publish.CodeInvalidArgument && s.doubts[key{attempt.Topic, attempt.MessageID}] == nil
+		isDoubt := !seen.ProvesAbsence() && seen.Failure().Code() != publish.CodeInvalidArgument && (s.doubts[k] == nil || s.unjournaled[k])
 		switch waiting := len(s.waiting.entries); {
 		case isDoubt && waiting < MaxJournalEntries:
 			entries[i] = &entry{attempt: encodeAttempt(attempt, s.Instance()), section: doubts}
-			if len(s.doubts) < 2*MaxJournalEntries {
-				s.doubts[keyOf(entries[i].attempt)] = entries[i].attempt
+			if k = keyOf(entries[i].attempt); s.doubts[k] == nil && len(s.doubts) < 2*MaxJournalEntries {
+				s.doubts[k], s.unjournaled[k] = entries[i].attempt, true
 			}
 		case waiting < maxWaitingHistory:
 			entries[i] = &entry{attempt: encodeAttempt(attempt, s.Instance()), section: history}
@@ -180,6 +183,11 @@ func (s *Store) writeWaiting() error {
 	dropped, err := s.journal.append(taken.entries)
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	for _, e := range taken.entries {
+		if e.recorded && e.section == doubts {
+			delete(s.unjournaled, keyOf(e.attempt))
+		}
+	}
 	for _, attempt := range dropped {
 		if s.doubts[keyOf(attempt)].GetAttemptedAt() == attempt.GetAttemptedAt() {
 			delete(s.doubts, keyOf(attempt))
