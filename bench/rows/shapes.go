@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 	"time"
 
 	"github.com/waybill/waybill/bench/load"
@@ -153,16 +154,15 @@ func (r receiving) receivers(c *cell, s *system, topic string) ([]load.Receiver,
 // receiveAll runs each receiver on each connection. The first to return, because the round is over or on an error, ends all.
 func receiveAll(ctx context.Context, callers []load.Caller, receivers []load.Receiver, meter *load.Meter) error {
 	ctx, cancel := context.WithCancel(ctx)
-	endings := make(chan error)
+	var running sync.WaitGroup
+	endings := make(chan error, len(callers)*len(receivers))
 	for _, caller := range callers {
 		for _, receiver := range receivers {
-			go func() { endings <- caller.Receive(ctx, receiver, meter) }()
+			running.Go(func() { endings <- caller.Receive(ctx, receiver, meter) })
 		}
 	}
 	err := <-endings
 	cancel()
-	for range len(callers)*len(receivers) - 1 {
-		<-endings
-	}
+	running.Wait()
 	return err
 }
