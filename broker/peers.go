@@ -14,6 +14,8 @@ const (
 	greetInterval = 2 * time.Second
 	peerLifetime  = 5 * greetInterval
 	greeting      = "hello"
+	// arrival is a greeting that asks for one back.
+	arrival = "who is there"
 )
 
 // News is a hint about a log. Hints only save time: any may be lost, and nothing is concluded from one.
@@ -43,12 +45,9 @@ func (p *peers) listen(nc *nats.Conn) error {
 }
 
 func (p *peers) hear(message *nats.Msg) {
-	alone := p.alone()
 	p.lastSeen.Store(time.Now().UnixNano())
-	if string(message.Data) == greeting {
-		if alone {
-			p.send([]byte(greeting))
-		}
+	if string(message.Data) == arrival {
+		p.send([]byte(greeting))
 		return
 	}
 	var name string
@@ -85,10 +84,8 @@ func (p *peers) greet() {
 }
 
 func (p *peers) connected() {
-	// Those who knew this instance before it restarted do not answer, so assume that they are there.
 	if p.conn.shared {
-		p.lastSeen.Store(time.Now().Add(2*greetInterval - peerLifetime).UnixNano())
-		p.send([]byte(greeting))
+		p.send([]byte(arrival))
 	}
 	p.mu.RLock()
 	defer p.mu.RUnlock()

@@ -124,6 +124,7 @@ func (c *Catalog) DeleteTopic(ctx context.Context, topic *stored.Topic) error {
 			}
 			delete(view.Topics, topic.GetName())
 			view.doomedLogs[TopicLog(topic.GetUid())] = true
+			view.doomedLogs[IndexLog(topic.GetUid())] = true
 			view.noteDeletion(topic.GetName(), time.Now().UnixNano())
 		}
 		return nil

@@ -28,6 +28,9 @@ type View struct {
 // TopicLog names a topic's log. A topic that is created again gets another.
 func TopicLog(uid uint64) string { return fmt.Sprintf("TOPIC_%016x", uid) }
 
+// IndexLog names the log of a topic's saved index.
+func IndexLog(uid uint64) string { return fmt.Sprintf("IDS_%016x", uid) }
+
 // SubscriptionLog names a subscription's log.
 func SubscriptionLog(uid uint64) string { return fmt.Sprintf("SUB_%016x", uid) }
 

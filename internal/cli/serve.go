@@ -6,6 +6,7 @@ import (
 	"errors"
 	"log/slog"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"time"
 
@@ -64,6 +65,7 @@ func instanceOf(cmd *cobra.Command, settings *config.Loaded) app.Config {
 }
 
 func serve(ctx context.Context, instance app.Config, settings *config.Loaded) error {
+	defer runtime.KeepAlive(heapFloor())
 	traces, err := tracing.FromEnvironment(ctx, instance.Version, instance.Logger)
 	if err != nil {
 		return err

@@ -1,7 +1,7 @@
 // Package idindex finds a topic's entries by id or by sequence, without holding them on the heap.
 //
-// The index lives in scratch files that are rebuilt from the topic's log, so it is never synced and has
-// no stored format. It is a list of generations, each a hash table over a run of sequences. A table is
+// The index lives in scratch files that are rebuilt from the broker at each start, so they are never
+// synced. It is a list of generations, each a hash table over a run of sequences. A table is
 // never resized and nothing is deleted from it: a generation goes when all its sequences are forgotten.
 package idindex
 
@@ -36,10 +36,10 @@ type Cell struct {
 	MessagesBefore, BytesBefore uint64
 }
 
-const (
-	cellBytes = 64
-	kindShift = 56
-)
+// CellBytes is the size of an encoded cell. stored.IndexSegment gives the layout.
+const CellBytes = 64
+
+const kindShift = 56
 
 func (c *Cell) appendTo(out []byte) []byte {
 	out = append(append(out, c.Key[:]...), c.Fingerprint[:]...)
@@ -49,7 +49,8 @@ func (c *Cell) appendTo(out []byte) []byte {
 	return out
 }
 
-func decodeCell(sequence uint64, in *[cellBytes]byte) Cell {
+// DecodeCell reads the cell at the start of in.
+func DecodeCell(sequence uint64, in []byte) Cell {
 	number := func(i int) uint64 { return binary.LittleEndian.Uint64(in[32+8*i:]) }
 	return Cell{
 		Key: Hash(in[:16]), Fingerprint: Hash(in[16:32]), Sequence: sequence,
@@ -63,7 +64,6 @@ type Index struct {
 	dir         string
 	generations []*generation
 	first, next uint64
-	encoded     []byte
 }
 
 // New returns an empty index that keeps its files in dir, and whose first cell will have the given sequence.
@@ -81,11 +81,7 @@ func (x *Index) Add(cells []Cell) error {
 		}
 		young := x.generations[len(x.generations)-1]
 		fitting := cells[:min(len(cells), young.room())]
-		x.encoded = x.encoded[:0]
-		for i := range fitting {
-			x.encoded = fitting[i].appendTo(x.encoded)
-		}
-		if err := young.add(fitting, x.encoded); err != nil {
+		if err := young.add(fitting); err != nil {
 			return fmt.Errorf("id index: %w", err)
 		}
 		x.next += uint64(len(fitting))
@@ -96,8 +92,9 @@ func (x *Index) Add(cells []Cell) error {
 
 // Find returns the latest cell with the key that is not forgotten.
 func (x *Index) Find(key Hash) (Cell, bool, error) {
+	mixed := mix(key)
 	for _, generation := range slices.Backward(x.generations) {
-		if cell, err := generation.find(key); err != nil || cell.Sequence != 0 {
+		if cell, err := generation.find(key, mixed); err != nil || cell.Sequence != 0 {
 			return cell, err == nil && cell.Sequence >= x.first, err
 		}
 	}
@@ -111,6 +108,22 @@ func (x *Index) At(sequence uint64) (Cell, error) {
 	}
 	after := sort.Search(len(x.generations), func(i int) bool { return x.generations[i].first > sequence })
 	return x.generations[after-1].at(sequence)
+}
+
+// Encoded returns the cells from one sequence up to another, as DecodeCell reads them.
+func (x *Index) Encoded(from, to uint64) ([]byte, error) {
+	if from < x.first || to > x.next {
+		return nil, fmt.Errorf("the topic does not hold all of sequences %d to %d", from, to-1)
+	}
+	encoded := make([]byte, (to-from)*CellBytes)
+	for _, generation := range x.generations {
+		if begin, end := max(from, generation.first), min(to, generation.next()); begin < end {
+			if err := generation.read(encoded[(begin-from)*CellBytes:(end-from)*CellBytes], begin); err != nil {
+				return nil, err
+			}
+		}
+	}
+	return encoded, nil
 }
 
 // Search returns the first sequence whose cell satisfies reached, or the next one to be added if none
@@ -128,7 +141,7 @@ func (x *Index) Search(reached func(Cell) bool) (uint64, error) {
 // Forget drops the cells before a sequence.
 func (x *Index) Forget(before uint64) {
 	x.first = max(x.first, before)
-	for len(x.generations) > 0 && x.generations[0].first+uint64(x.generations[0].count) <= x.first {
+	for len(x.generations) > 0 && x.generations[0].next() <= x.first {
 		x.generations[0].close()
 		x.generations = slices.Delete(x.generations, 0, 1)
 	}

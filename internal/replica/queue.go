@@ -4,16 +4,21 @@ import (
 	"context"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/waybill/waybill/broker"
 	"github.com/waybill/waybill/publish"
 )
 
 const (
-	// MaxQueuedBytes bounds what may wait for one log.
+	// MaxQueuedBytes bounds what may wait for one log, however fast it is.
 	MaxQueuedBytes = 64 << 20
 	ticketCost     = 256
+	// bulkFactor is how many times larger a record may grow if it needs an atomic batch anyway, whose fixed cost is high.
+	bulkFactor = 6
 )
+
+var overloaded = publish.CodeOverloaded.Failure("too much is waiting for the broker")
 
 // Outcome is how a request ended. As an error, it describes one that was not decided.
 type Outcome struct {
@@ -119,6 +124,7 @@ type queue[Request any] struct {
 	bytes      int
 	lastNumber uint64
 	closed     publish.Failure
+	pace       pace
 }
 
 func (q *queue[Request]) push(ticket *Ticket[Request]) {
@@ -127,8 +133,8 @@ func (q *queue[Request]) push(ticket *Ticket[Request]) {
 	switch {
 	case q.closed.Valid():
 		ticket.fail(publish.NotTransmitted, q.closed)
-	case q.bytes > 0 && q.bytes+ticket.size > MaxQueuedBytes:
-		ticket.fail(publish.NotTransmitted, publish.CodeOverloaded.Failure("too much is waiting for the broker"))
+	case q.bytes > 0 && q.bytes+ticket.size > q.pace.queueLimit():
+		ticket.fail(publish.NotTransmitted, overloaded)
 	default:
 		q.lastNumber++
 		ticket.number = q.lastNumber
@@ -160,9 +166,19 @@ func (q *queue[Request]) freshness() (lastNumber uint64, wanted bool) {
 func (q *queue[Request]) claim(maxBytes int, freshThrough uint64) []*Ticket[Request] {
 	q.mu.Lock()
 	defer q.mu.Unlock()
+	if len(q.tickets) == 0 {
+		return nil
+	}
+	q.shedExcess()
+	if q.tickets[0].size > maxBytes {
+		maxBytes *= bulkFactor
+	}
 	var taken []*Ticket[Request]
-	passed := 0
+	passed, tooLate := 0, q.pace.tooLateBy(time.Now())
 	for _, ticket := range q.tickets {
+		if deadline, set := ticket.ctx.Deadline(); set && deadline.Before(tooLate) && !ticket.doubted() {
+			ticket.fail(publish.NotTransmitted, overloaded)
+		}
 		if ticket.live() {
 			if ticket.fresh && ticket.number > freshThrough || len(taken) > 0 && ticket.size > maxBytes {
 				break
@@ -177,9 +193,37 @@ func (q *queue[Request]) claim(maxBytes int, freshThrough uint64) []*Ticket[Requ
 	return taken
 }
 
-func (q *queue[Request]) finish(tickets []*Ticket[Request]) {
+// shedExcess refuses the latest tickets if the log has turned out much slower than when they were let in.
+func (q *queue[Request]) shedExcess() {
+	for limit := 2 * q.pace.queueLimit(); q.bytes > limit && len(q.tickets) > 1; {
+		last := len(q.tickets) - 1
+		q.tickets[last].fail(publish.NotTransmitted, overloaded)
+		q.bytes -= q.tickets[last].size + ticketCost
+		q.tickets = slices.Delete(q.tickets, last, last+1)
+	}
+}
+
+// crowdWait is how long to put off the next record, for more tickets to join it.
+func (q *queue[Request]) crowdWait(maxBytes int) time.Duration {
 	q.mu.Lock()
 	defer q.mu.Unlock()
+	if q.bytes >= maxBytes/4 {
+		return 0
+	}
+	return q.pace.crowdWait(len(q.tickets))
+}
+
+// finish ends tickets that were decided. The round trip is zero if nothing had to be stored.
+func (q *queue[Request]) finish(tickets []*Ticket[Request], roundTrip time.Duration) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if roundTrip > 0 {
+		bytes := 0
+		for _, ticket := range tickets {
+			bytes += ticket.size + ticketCost
+		}
+		q.pace.stored(bytes, roundTrip, len(tickets)+len(q.tickets))
+	}
 	for _, ticket := range tickets {
 		ticket.end(Outcome{Decided: true})
 	}

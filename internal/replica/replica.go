@@ -174,7 +174,7 @@ func (r *Replica[Request]) step(ctx context.Context) (pause time.Duration, firm 
 		r.queue.refuseUndoubted(unavailable(err))
 		return retryPause, true
 	}
-	if wait := r.turns.yield(); wait > 0 {
+	if wait := max(r.turns.yield(), r.queue.crowdWait(r.log.Conn().RecordBytes())); wait > 0 {
 		return wait, false
 	}
 	if !r.commit(ctx, r.queue.claim(r.log.Conn().RecordBytes(), freshThrough)) {
@@ -199,6 +199,7 @@ func (r *Replica[Request]) commit(ctx context.Context, tickets []*Ticket[Request
 	// While an unanswered append could still take this sequence, nothing is certain until some record
 	// has taken it, so an empty one is written if need be.
 	writes := len(record.Data) > 0 || r.unanswered == r.next
+	sentAt := time.Now()
 	if !writes {
 		r.turns.losses = 0
 	} else if ending := r.append(ctx, &record); !ending.Stored {
@@ -210,11 +211,15 @@ func (r *Replica[Request]) commit(ctx context.Context, tickets []*Ticket[Request
 		}
 		return ending.Outrun
 	}
+	var roundTrip time.Duration
+	if writes {
+		roundTrip = time.Since(sentAt)
+	}
 	if err := r.machine.Commit(record); err != nil {
 		r.trouble(ctx, err.Error())
 		r.forget()
 	}
-	r.queue.finish(tickets)
+	r.queue.finish(tickets, roundTrip)
 	if writes && r.Loaded() {
 		r.checkpoint(ctx)
 	}

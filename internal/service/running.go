@@ -84,6 +84,7 @@ func (s *Service) runTopic(existing *topic.Topic, definition *stored.Topic) *top
 	return topic.Start(definition, topic.Options{
 		Log: s.options.Conn.Log(catalog.TopicLog(definition.GetUid())), Cache: s.cache, IndexDir: s.indexDir,
 		Logger: s.options.Logger.With("topic", definition.GetName()), Refresh: s.catalog.Sync,
+		IndexLog: s.options.Conn.Log(catalog.IndexLog(definition.GetUid())),
 	})
 }
 

@@ -18,6 +18,12 @@ const (
 	idleInterval  = time.Second
 	// maxDemand bounds what one round reads for its receivers.
 	maxDemand = 4000
+	// With maxHeldUp messages waiting behind their keys, reading on is a search for other keys. It goes at
+	// full speed once receivers have had nothing for idleSearchAfter, and otherwise takes a turn now and then.
+	maxHeldUp          = 4000
+	idleSearchAfter    = 20 * time.Millisecond
+	busySearchInterval = 250 * time.Millisecond
+	busySearchMessages = 2000
 	// scheduleGrain batches scheduled messages that are due close together, since each batch costs a write to the topic.
 	scheduleGrain   = 20 * time.Millisecond
 	troublePause    = 250 * time.Millisecond
@@ -39,9 +45,11 @@ type machine struct {
 	// trouble is why the round could not read the topic.
 	trouble error
 
-	readAt     time.Time
-	loggedText string
-	loggedFull time.Time
+	readAt time.Time
+	// servedAt is the last hand-out, and searchedAt the last time that the topic was read past maxHeldUp.
+	servedAt, searchedAt time.Time
+	loggedText           string
+	loggedFull           time.Time
 }
 
 // grant is what a round hands out to one receiver.
@@ -96,7 +104,7 @@ func (m *machine) Propose(ctx context.Context, record uint64, requests []func(*m
 	}
 	m.runTimers()
 	if demand := m.receivers.wanted(); demand > 0 && !m.ledger.Head().Paused {
-		m.readTopic(func() bool { return m.ledger.Ready() < demand })
+		m.readForReceivers(demand)
 		m.serve(m.receivers.first(m.ledger.Ready()), policy.Lease)
 	} else if m.now.Sub(m.readAt) >= idleInterval {
 		m.readAhead()
@@ -118,6 +126,27 @@ func (m *machine) runTimers() {
 	}
 }
 
+func (m *machine) heldUp() int { return m.ledger.Count(ledger.Queued) - m.ledger.Ready() }
+
+// nextRead is when the topic may next be read for a receiver.
+func (m *machine) nextRead() time.Time {
+	if m.heldUp() < maxHeldUp {
+		return m.now
+	}
+	return publish.Earliest(m.servedAt.Add(idleSearchAfter), m.searchedAt.Add(busySearchInterval))
+}
+
+func (m *machine) readForReceivers(demand int) {
+	limit := maxHeldUp
+	switch {
+	case m.now.Sub(m.servedAt) >= idleSearchAfter && m.ledger.Ready() == 0:
+		limit = ledger.MaxItems
+	case m.now.Sub(m.searchedAt) >= busySearchInterval:
+		limit, m.searchedAt = max(maxHeldUp, m.heldUp()+busySearchMessages), m.now
+	}
+	m.readTopic(func() bool { return m.ledger.Ready() < demand && m.heldUp() < limit })
+}
+
 func (m *machine) wantsReadAhead() bool { return m.ledger.Count(ledger.Queued) < idleReadAhead }
 
 func (m *machine) readAhead() { m.readTopic(m.wantsReadAhead) }
@@ -131,7 +160,7 @@ func (m *machine) serve(waiting []*receiver, lease time.Duration) {
 		credit, rest := to.credit, len(waiting)-i
 		credit.Messages = min(credit.Messages, (m.ledger.Ready()+rest-1)/rest)
 		if items := m.ledger.HandOut(credit); len(items) > 0 {
-			m.grants = append(m.grants, grant{to, items, m.claims(items, m.record), lease})
+			m.grants, m.servedAt = append(m.grants, grant{to, items, m.claims(items, m.record), lease}), m.now
 		}
 	}
 }
@@ -182,8 +211,10 @@ func (m *machine) Due() time.Time {
 	hungry := m.receivers.wanted() > 0 && !m.ledger.Head().Paused
 	behind := max(m.ledger.Head().Cursor, 1) < end.Sequence && !m.ledger.Full()
 	switch {
-	case hungry && (behind || m.ledger.Ready() > 0):
+	case hungry && m.ledger.Ready() > 0:
 		return m.now
+	case hungry && behind:
+		due = publish.Earliest(due, m.nextRead())
 	case behind && m.wantsReadAhead():
 		due = publish.Earliest(due, m.readAt.Add(idleInterval))
 	}

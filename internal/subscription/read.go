@@ -33,6 +33,7 @@ func (s *Subscription) scanTopic(ctx context.Context, from, to uint64, visit fun
 			if err != nil {
 				return from, err
 			}
+			s.options.Topic.ReadAhead(group)
 		}
 		var err error
 		if entry, err = group.Entry(from); err != nil {

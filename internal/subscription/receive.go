@@ -99,7 +99,8 @@ func (s *Subscription) checkNothingIsThere(ctx context.Context, waiting *receive
 	// What this instance knows is usually enough, and asking the broker costs two round trips.
 	err := s.Flush(ctx)
 	for first := true; err == nil && !waiting.ended() && (first || s.receivers.unread.Load()); first = false {
-		err = s.operate(ctx, func(*machine) {})
+		// The answer cannot wait for the next search behind held-up keys.
+		err = s.operate(ctx, func(m *machine) { m.servedAt = time.Time{} })
 	}
 	return err
 }

@@ -15,8 +15,10 @@ import (
 
 const (
 	// CacheBytes bounds the records that an instance keeps for its receivers, over all topics.
-	CacheBytes     = 64 << 20
-	readAheadBytes = 256 << 10
+	CacheBytes = 64 << 20
+	// A record that is missed is read with its neighbours. A scan has a longer run read in the background.
+	missBytes = 256 << 10
+	runBytes  = 3 << 20
 )
 
 type cacheKey struct {
@@ -73,21 +75,36 @@ func (c *Cache) Load(ctx context.Context, log *broker.Log, record uint64) (*Grou
 	if cached {
 		return group, nil
 	}
-	// Subscriptions of one topic tend to want the same record at once. The read outlives any one of them.
-	read := c.reads.DoChan(log.Name()+" "+strconv.FormatUint(record, 36), func() (any, error) {
-		return c.read(context.WithoutCancel(ctx), log, record)
-	})
 	select {
 	case <-ctx.Done():
 		return nil, ctx.Err()
-	case result := <-read:
+	case result := <-c.startRead(log, record, missBytes):
 		group, _ := result.Val.(*Group)
 		return group, result.Err
 	}
 }
 
-func (c *Cache) read(ctx context.Context, log *broker.Log, record uint64) (wanted *Group, err error) {
-	records, err := log.Read(ctx, record, readAheadBytes, true)
+// readAhead begins to read the next run of records, if a scan has reached the first of the last run.
+func (c *Cache) readAhead(log *broker.Log, reached *Group, lastRecord uint64) {
+	next := reached.afterRun.Swap(0)
+	if next == 0 || next > lastRecord {
+		return
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if !c.groups.Contains(cacheKey{log.Name(), next}) {
+		c.startRead(log, next, runBytes)
+	}
+}
+
+// startRead shares one read among all who want the record, as a topic's subscriptions tend to at the same moment.
+func (c *Cache) startRead(log *broker.Log, record uint64, maxBytes int) <-chan singleflight.Result {
+	return c.reads.DoChan(log.Name()+" "+strconv.FormatUint(record, 36), func() (any, error) { return c.read(log, record, maxBytes) })
+}
+
+func (c *Cache) read(log *broker.Log, record uint64, maxBytes int) (wanted *Group, err error) {
+	// The read outlives any one caller, and ends by itself if the broker is silent.
+	records, err := log.Read(context.Background(), record, maxBytes, true)
 	if err != nil {
 		return nil, err
 	}
@@ -96,13 +113,14 @@ func (c *Cache) read(ctx context.Context, log *broker.Log, record uint64) (wante
 		if err != nil {
 			return nil, err
 		}
-		c.put(log, group)
-		if wanted == nil {
+		if wanted == nil && len(group.entries) > 0 {
 			wanted = group
+			wanted.afterRun.Store(records[len(records)-1].Next)
 		}
+		c.put(log, group)
 	}
-	if wanted == nil {
-		return nil, fmt.Errorf("log %s does not have record %d", log.Name(), record)
+	if wanted == nil || wanted.Record != record {
+		return nil, fmt.Errorf("log %s has no entries in record %d", log.Name(), record)
 	}
 	return wanted, nil
 }

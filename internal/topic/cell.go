@@ -86,6 +86,11 @@ func (t *Topic) sight(id string, since time.Time, current replica.Outcome) Sight
 
 // tombstoneMeaning returns the horizon under which the id was found absent, and the earliest attempt known.
 func tombstoneMeaning(definition *stored.Topic, cell idindex.Cell, since time.Time) (publish.Horizon, time.Time) {
+	// Only a restore puts the horizon past a cell that is kept. The tombstone may have been trimmed since
+	// the backup, so it says nothing of an attempt that began after it.
+	if definition.GetHorizon() > cell.StoredAt && since.After(stored.Time(cell.StoredAt)) {
+		return horizonOf(definition), since
+	}
 	horizon, recordedSince := tombstoneTimes(cell.Fingerprint)
 	return publish.Horizon{Before: horizon, Margin: skewMargin(definition)}, publish.Earliest(since, recordedSince)
 }

@@ -2,6 +2,7 @@ package topic
 
 import (
 	"fmt"
+	"sync/atomic"
 
 	"google.golang.org/protobuf/encoding/protowire"
 
@@ -32,6 +33,8 @@ type Group struct {
 	entries [][]byte
 	shelved map[uint64]int
 	bytes   int
+	// afterRun is set on the first of the records that were read together, to the one that follows them.
+	afterRun atomic.Uint64
 }
 
 // DecodeGroup splits a record into its entries, without copying them.

@@ -93,7 +93,7 @@ func (m *machine) Restart(ctx context.Context, first uint64) (uint64, error) {
 			return 0, err
 		}
 	}
-	return m.topic.reset(first)
+	return m.topic.reset(ctx, first)
 }
 
 func (m *machine) Apply(record broker.Record, rescued bool) error {

@@ -21,7 +21,9 @@ const maxSkew = 5 * time.Second
 
 // Options is what a topic needs from its instance.
 type Options struct {
-	Log      *broker.Log
+	Log *broker.Log
+	// IndexLog holds a copy of the index, once the topic is large. It need not exist.
+	IndexLog *broker.Log
 	Cache    *Cache
 	IndexDir string
 	Logger   *slog.Logger
@@ -47,6 +49,8 @@ type Topic struct {
 	replica *replica.Replica[func(*draft)]
 	// wantedTime asks for a record at or after this time, even an empty one.
 	wantedTime atomic.Int64
+	saved      savedIndex
+	saveAfter  int
 
 	mu         sync.RWMutex
 	definition *stored.Topic
@@ -57,7 +61,13 @@ type Topic struct {
 
 // Start begins to load a topic.
 func Start(definition *stored.Topic, options Options) *Topic {
-	t := &Topic{options: options, definition: definition, index: idindex.New(options.IndexDir, 1), watchers: map[any]func(){}}
+	return start(definition, options, saveAfterBytes)
+}
+
+func start(definition *stored.Topic, options Options, saveAfter int) *Topic {
+	t := &Topic{options: options, definition: definition, index: idindex.New(options.IndexDir, 1), watchers: map[any]func(){}, saveAfter: saveAfter}
+	t.saved.log = options.IndexLog
+	t.saved.ctx, t.saved.stop = context.WithCancel(context.Background())
 	t.replica = replica.New(options.Log, &machine{topic: t}, options.Logger)
 	t.replica.Start()
 	return t
@@ -66,6 +76,8 @@ func Start(definition *stored.Topic, options Options) *Topic {
 // Close stops the topic. Waiting and later requests end with the failure.
 func (t *Topic) Close(failure publish.Failure) {
 	t.replica.Close(failure)
+	t.saved.stop()
+	t.saved.running.Wait()
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.index.Close()
@@ -126,6 +138,11 @@ func (t *Topic) Group(ctx context.Context, record uint64) (*Group, error) {
 	return t.options.Cache.Load(ctx, t.options.Log, record)
 }
 
+// ReadAhead says that a scan of the topic has reached the group, so that what follows can be fetched meanwhile.
+func (t *Topic) ReadAhead(reached *Group) {
+	t.options.Cache.readAhead(t.options.Log, reached, t.End().lastRecord)
+}
+
 // SequenceAt returns the first sequence that was stored at or after the time.
 func (t *Topic) SequenceAt(at time.Time) (uint64, error) {
 	t.mu.RLock()
@@ -183,6 +200,9 @@ func (t *Topic) extend(cells []idindex.Cell, end End, group *Group) error {
 		return err
 	}
 	t.end = end
+	if group != nil {
+		t.noteGrowth(group.bytes)
+	}
 	if len(t.watchers) > 0 && len(cells) > 0 && t.Loaded() {
 		t.options.Cache.put(t.options.Log, group)
 	}
@@ -192,19 +212,23 @@ func (t *Topic) extend(cells []idindex.Cell, end End, group *Group) error {
 	return nil
 }
 
-// reset empties the index, and returns the record where the kept part of the log begins.
-func (t *Topic) reset(firstInLog uint64) (uint64, error) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	start := t.definition.GetStart()
+// reset starts the index again, and returns the record from which the log has to be read.
+func (t *Topic) reset(ctx context.Context, firstInLog uint64) (uint64, error) {
+	definition := t.Definition()
+	start := definition.GetStart()
 	if start.GetRecord() < firstInLog {
-		return 0, fmt.Errorf("topic %s has lost records %d to %d to something other than Waybill", t.definition.GetName(), start.GetRecord(), firstInLog-1)
+		return 0, fmt.Errorf("topic %s has lost records %d to %d to something other than Waybill", definition.GetName(), start.GetRecord(), firstInLog-1)
 	}
-	if t.end.lastRecord != 0 {
+	if t.End().lastRecord != 0 {
 		t.options.Cache.drop(t.options.Log)
 	}
+	index, end := t.loadIndex(ctx, End{
+		Sequence: start.GetSequence(), Messages: start.GetMessages(), Bytes: start.GetBytes(), Time: definition.GetHorizon(), nextRecord: start.GetRecord(),
+	})
+	t.mu.Lock()
+	defer t.mu.Unlock()
 	t.index.Close()
-	t.index = idindex.New(t.options.IndexDir, start.GetSequence())
-	t.end = End{Sequence: start.GetSequence(), Messages: start.GetMessages(), Bytes: start.GetBytes(), Time: t.definition.GetHorizon(), nextRecord: start.GetRecord()}
-	return start.GetRecord(), nil
+	t.index, t.end, t.saved.unsaved = index, end, 0
+	t.index.Forget(t.definition.GetStart().GetSequence())
+	return end.nextRecord, nil
 }
