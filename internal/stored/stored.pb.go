@@ -324,6 +324,8 @@ type Subscription struct {
 	Backoff       int64                  `protobuf:"varint,7,opt,name=backoff,proto3" json:"backoff,omitempty"`
 	MaxBackoff    int64                  `protobuf:"varint,8,opt,name=max_backoff,json=maxBackoff,proto3" json:"max_backoff,omitempty"`
 	Filter        string                 `protobuf:"bytes,9,opt,name=filter,proto3" json:"filter,omitempty"`
+	// Set if Waybill pushes the messages. The lease is then 0, as are the retry settings that the provider decides.
+	PushProvider  string `protobuf:"bytes,10,opt,name=push_provider,json=pushProvider,proto3" json:"push_provider,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -417,6 +419,13 @@ func (x *Subscription) GetMaxBackoff() int64 {
 func (x *Subscription) GetFilter() string {
 	if x != nil {
 		return x.Filter
+	}
+	return ""
+}
+
+func (x *Subscription) GetPushProvider() string {
+	if x != nil {
+		return x.PushProvider
 	}
 	return ""
 }
@@ -843,7 +852,7 @@ type LedgerItem struct {
 	KeyHash  uint64 `protobuf:"fixed64,7,opt,name=key_hash,json=keyHash,proto3" json:"key_hash,omitempty"`
 	QueuedAt int64  `protobuf:"fixed64,8,opt,name=queued_at,json=queuedAt,proto3" json:"queued_at,omitempty"`
 	ExpireAt int64  `protobuf:"fixed64,9,opt,name=expire_at,json=expireAt,proto3" json:"expire_at,omitempty"`
-	// 1 queued, 2 scheduled, 3 leased, 4 retrying, 5 dead.
+	// 1 queued, 2 scheduled, 3 leased, 4 retrying, 5 dead, 6 suspended.
 	State uint32 `protobuf:"varint,10,opt,name=state,proto3" json:"state,omitempty"`
 	// When the state ends by itself; for a dead letter, when it died.
 	Due  int64  `protobuf:"fixed64,11,opt,name=due,proto3" json:"due,omitempty"`
@@ -1372,7 +1381,7 @@ const file_waybill_stored_v1_stored_proto_rawDesc = "" +
 	"\x06record\x18\x01 \x01(\x04R\x06record\x12\x1a\n" +
 	"\bsequence\x18\x02 \x01(\x04R\bsequence\x12\x1a\n" +
 	"\bmessages\x18\x03 \x01(\x04R\bmessages\x12\x14\n" +
-	"\x05bytes\x18\x04 \x01(\x04R\x05bytes\"\xf9\x01\n" +
+	"\x05bytes\x18\x04 \x01(\x04R\x05bytes\"\x9e\x02\n" +
 	"\fSubscription\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x10\n" +
 	"\x03uid\x18\x02 \x01(\x06R\x03uid\x12\x1d\n" +
@@ -1384,7 +1393,9 @@ const file_waybill_stored_v1_stored_proto_rawDesc = "" +
 	"\abackoff\x18\a \x01(\x03R\abackoff\x12\x1f\n" +
 	"\vmax_backoff\x18\b \x01(\x03R\n" +
 	"maxBackoff\x12\x16\n" +
-	"\x06filter\x18\t \x01(\tR\x06filter\"\xa0\x01\n" +
+	"\x06filter\x18\t \x01(\tR\x06filter\x12#\n" +
+	"\rpush_provider\x18\n" +
+	" \x01(\tR\fpushProvider\"\xa0\x01\n" +
 	"\vTopicRecord\x12%\n" +
 	"\x0efirst_sequence\x18\x01 \x01(\x04R\rfirstSequence\x12\x1b\n" +
 	"\tstored_at\x18\x02 \x01(\x03R\bstoredAt\x12\x14\n" +

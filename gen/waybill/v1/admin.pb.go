@@ -38,6 +38,8 @@ const (
 	MessageState_MESSAGE_STATE_DEAD_LETTER MessageState = 5
 	// Acked, discarded, cancelled, filtered out or skipped by a seek.
 	MessageState_MESSAGE_STATE_DONE MessageState = 6
+	// Pushed, perhaps received, and waiting for an operator.
+	MessageState_MESSAGE_STATE_PARKED MessageState = 7
 )
 
 // Enum value maps for MessageState.
@@ -50,6 +52,7 @@ var (
 		4: "MESSAGE_STATE_RETRYING",
 		5: "MESSAGE_STATE_DEAD_LETTER",
 		6: "MESSAGE_STATE_DONE",
+		7: "MESSAGE_STATE_PARKED",
 	}
 	MessageState_value = map[string]int32{
 		"MESSAGE_STATE_UNSPECIFIED": 0,
@@ -59,6 +62,7 @@ var (
 		"MESSAGE_STATE_RETRYING":    4,
 		"MESSAGE_STATE_DEAD_LETTER": 5,
 		"MESSAGE_STATE_DONE":        6,
+		"MESSAGE_STATE_PARKED":      7,
 	}
 )
 
@@ -287,7 +291,11 @@ type Subscription struct {
 	// Output only.
 	CreatedAt *timestamppb.Timestamp `protobuf:"bytes,8,opt,name=created_at,json=createdAt,proto3" json:"created_at,omitempty"`
 	// Output only. Unset in a list while this instance is still loading the subscription.
-	State         *SubscriptionState `protobuf:"bytes,9,opt,name=state,proto3" json:"state,omitempty"`
+	State *SubscriptionState `protobuf:"bytes,9,opt,name=state,proto3" json:"state,omitempty"`
+	// Makes Waybill push the messages, and refuse receivers. Such a subscription has no `lease`, and
+	// `max_deliveries`, `backoff` and `max_backoff` default to the provider's settings. The provider can be
+	// changed, but not added or removed.
+	Push          *PushTarget `protobuf:"bytes,10,opt,name=push,proto3" json:"push,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -385,6 +393,58 @@ func (x *Subscription) GetState() *SubscriptionState {
 	return nil
 }
 
+func (x *Subscription) GetPush() *PushTarget {
+	if x != nil {
+		return x.Push
+	}
+	return nil
+}
+
+type PushTarget struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The name of a configured provider of type webhook.
+	Provider      string `protobuf:"bytes,1,opt,name=provider,proto3" json:"provider,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PushTarget) Reset() {
+	*x = PushTarget{}
+	mi := &file_waybill_v1_admin_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PushTarget) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PushTarget) ProtoMessage() {}
+
+func (x *PushTarget) ProtoReflect() protoreflect.Message {
+	mi := &file_waybill_v1_admin_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PushTarget.ProtoReflect.Descriptor instead.
+func (*PushTarget) Descriptor() ([]byte, []int) {
+	return file_waybill_v1_admin_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *PushTarget) GetProvider() string {
+	if x != nil {
+		return x.Provider
+	}
+	return ""
+}
+
 type SubscriptionState struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Unsettled messages, those in flight included. Far into a long backlog, it also counts messages that
@@ -396,13 +456,17 @@ type SubscriptionState struct {
 	Scheduled          uint64               `protobuf:"varint,4,opt,name=scheduled,proto3" json:"scheduled,omitempty"`
 	DeadLetters        uint64               `protobuf:"varint,5,opt,name=dead_letters,json=deadLetters,proto3" json:"dead_letters,omitempty"`
 	Paused             bool                 `protobuf:"varint,6,opt,name=paused,proto3" json:"paused,omitempty"`
-	unknownFields      protoimpl.UnknownFields
-	sizeCache          protoimpl.SizeCache
+	// Pushed messages that may have arrived, and wait for an operator. They are not in `backlog`.
+	Parked uint64 `protobuf:"varint,7,opt,name=parked,proto3" json:"parked,omitempty"`
+	// When the endpoint answered 410 Gone, which paused the subscription. Resuming clears it.
+	DisabledAt    *timestamppb.Timestamp `protobuf:"bytes,8,opt,name=disabled_at,json=disabledAt,proto3" json:"disabled_at,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *SubscriptionState) Reset() {
 	*x = SubscriptionState{}
-	mi := &file_waybill_v1_admin_proto_msgTypes[3]
+	mi := &file_waybill_v1_admin_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -414,7 +478,7 @@ func (x *SubscriptionState) String() string {
 func (*SubscriptionState) ProtoMessage() {}
 
 func (x *SubscriptionState) ProtoReflect() protoreflect.Message {
-	mi := &file_waybill_v1_admin_proto_msgTypes[3]
+	mi := &file_waybill_v1_admin_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -427,7 +491,7 @@ func (x *SubscriptionState) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SubscriptionState.ProtoReflect.Descriptor instead.
 func (*SubscriptionState) Descriptor() ([]byte, []int) {
-	return file_waybill_v1_admin_proto_rawDescGZIP(), []int{3}
+	return file_waybill_v1_admin_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *SubscriptionState) GetBacklog() uint64 {
@@ -472,6 +536,20 @@ func (x *SubscriptionState) GetPaused() bool {
 	return false
 }
 
+func (x *SubscriptionState) GetParked() uint64 {
+	if x != nil {
+		return x.Parked
+	}
+	return 0
+}
+
+func (x *SubscriptionState) GetDisabledAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.DisabledAt
+	}
+	return nil
+}
+
 type GetServerInfoRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
@@ -480,7 +558,7 @@ type GetServerInfoRequest struct {
 
 func (x *GetServerInfoRequest) Reset() {
 	*x = GetServerInfoRequest{}
-	mi := &file_waybill_v1_admin_proto_msgTypes[4]
+	mi := &file_waybill_v1_admin_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -492,7 +570,7 @@ func (x *GetServerInfoRequest) String() string {
 func (*GetServerInfoRequest) ProtoMessage() {}
 
 func (x *GetServerInfoRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_waybill_v1_admin_proto_msgTypes[4]
+	mi := &file_waybill_v1_admin_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -505,7 +583,7 @@ func (x *GetServerInfoRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetServerInfoRequest.ProtoReflect.Descriptor instead.
 func (*GetServerInfoRequest) Descriptor() ([]byte, []int) {
-	return file_waybill_v1_admin_proto_rawDescGZIP(), []int{4}
+	return file_waybill_v1_admin_proto_rawDescGZIP(), []int{5}
 }
 
 type GetServerInfoResponse struct {
@@ -524,7 +602,7 @@ type GetServerInfoResponse struct {
 
 func (x *GetServerInfoResponse) Reset() {
 	*x = GetServerInfoResponse{}
-	mi := &file_waybill_v1_admin_proto_msgTypes[5]
+	mi := &file_waybill_v1_admin_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -536,7 +614,7 @@ func (x *GetServerInfoResponse) String() string {
 func (*GetServerInfoResponse) ProtoMessage() {}
 
 func (x *GetServerInfoResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_waybill_v1_admin_proto_msgTypes[5]
+	mi := &file_waybill_v1_admin_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -549,7 +627,7 @@ func (x *GetServerInfoResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetServerInfoResponse.ProtoReflect.Descriptor instead.
 func (*GetServerInfoResponse) Descriptor() ([]byte, []int) {
-	return file_waybill_v1_admin_proto_rawDescGZIP(), []int{5}
+	return file_waybill_v1_admin_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *GetServerInfoResponse) GetVersion() string {
@@ -596,7 +674,7 @@ type CreateTopicRequest struct {
 
 func (x *CreateTopicRequest) Reset() {
 	*x = CreateTopicRequest{}
-	mi := &file_waybill_v1_admin_proto_msgTypes[6]
+	mi := &file_waybill_v1_admin_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -608,7 +686,7 @@ func (x *CreateTopicRequest) String() string {
 func (*CreateTopicRequest) ProtoMessage() {}
 
 func (x *CreateTopicRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_waybill_v1_admin_proto_msgTypes[6]
+	mi := &file_waybill_v1_admin_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -621,7 +699,7 @@ func (x *CreateTopicRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateTopicRequest.ProtoReflect.Descriptor instead.
 func (*CreateTopicRequest) Descriptor() ([]byte, []int) {
-	return file_waybill_v1_admin_proto_rawDescGZIP(), []int{6}
+	return file_waybill_v1_admin_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *CreateTopicRequest) GetTopic() *Topic {
@@ -640,7 +718,7 @@ type CreateTopicResponse struct {
 
 func (x *CreateTopicResponse) Reset() {
 	*x = CreateTopicResponse{}
-	mi := &file_waybill_v1_admin_proto_msgTypes[7]
+	mi := &file_waybill_v1_admin_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -652,7 +730,7 @@ func (x *CreateTopicResponse) String() string {
 func (*CreateTopicResponse) ProtoMessage() {}
 
 func (x *CreateTopicResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_waybill_v1_admin_proto_msgTypes[7]
+	mi := &file_waybill_v1_admin_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -665,7 +743,7 @@ func (x *CreateTopicResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateTopicResponse.ProtoReflect.Descriptor instead.
 func (*CreateTopicResponse) Descriptor() ([]byte, []int) {
-	return file_waybill_v1_admin_proto_rawDescGZIP(), []int{7}
+	return file_waybill_v1_admin_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *CreateTopicResponse) GetTopic() *Topic {
@@ -684,7 +762,7 @@ type GetTopicRequest struct {
 
 func (x *GetTopicRequest) Reset() {
 	*x = GetTopicRequest{}
-	mi := &file_waybill_v1_admin_proto_msgTypes[8]
+	mi := &file_waybill_v1_admin_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -696,7 +774,7 @@ func (x *GetTopicRequest) String() string {
 func (*GetTopicRequest) ProtoMessage() {}
 
 func (x *GetTopicRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_waybill_v1_admin_proto_msgTypes[8]
+	mi := &file_waybill_v1_admin_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -709,7 +787,7 @@ func (x *GetTopicRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetTopicRequest.ProtoReflect.Descriptor instead.
 func (*GetTopicRequest) Descriptor() ([]byte, []int) {
-	return file_waybill_v1_admin_proto_rawDescGZIP(), []int{8}
+	return file_waybill_v1_admin_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *GetTopicRequest) GetName() string {
@@ -728,7 +806,7 @@ type GetTopicResponse struct {
 
 func (x *GetTopicResponse) Reset() {
 	*x = GetTopicResponse{}
-	mi := &file_waybill_v1_admin_proto_msgTypes[9]
+	mi := &file_waybill_v1_admin_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -740,7 +818,7 @@ func (x *GetTopicResponse) String() string {
 func (*GetTopicResponse) ProtoMessage() {}
 
 func (x *GetTopicResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_waybill_v1_admin_proto_msgTypes[9]
+	mi := &file_waybill_v1_admin_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -753,7 +831,7 @@ func (x *GetTopicResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetTopicResponse.ProtoReflect.Descriptor instead.
 func (*GetTopicResponse) Descriptor() ([]byte, []int) {
-	return file_waybill_v1_admin_proto_rawDescGZIP(), []int{9}
+	return file_waybill_v1_admin_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *GetTopicResponse) GetTopic() *Topic {
@@ -774,7 +852,7 @@ type ListTopicsRequest struct {
 
 func (x *ListTopicsRequest) Reset() {
 	*x = ListTopicsRequest{}
-	mi := &file_waybill_v1_admin_proto_msgTypes[10]
+	mi := &file_waybill_v1_admin_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -786,7 +864,7 @@ func (x *ListTopicsRequest) String() string {
 func (*ListTopicsRequest) ProtoMessage() {}
 
 func (x *ListTopicsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_waybill_v1_admin_proto_msgTypes[10]
+	mi := &file_waybill_v1_admin_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -799,7 +877,7 @@ func (x *ListTopicsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListTopicsRequest.ProtoReflect.Descriptor instead.
 func (*ListTopicsRequest) Descriptor() ([]byte, []int) {
-	return file_waybill_v1_admin_proto_rawDescGZIP(), []int{10}
+	return file_waybill_v1_admin_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *ListTopicsRequest) GetPageSize() uint32 {
@@ -827,7 +905,7 @@ type ListTopicsResponse struct {
 
 func (x *ListTopicsResponse) Reset() {
 	*x = ListTopicsResponse{}
-	mi := &file_waybill_v1_admin_proto_msgTypes[11]
+	mi := &file_waybill_v1_admin_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -839,7 +917,7 @@ func (x *ListTopicsResponse) String() string {
 func (*ListTopicsResponse) ProtoMessage() {}
 
 func (x *ListTopicsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_waybill_v1_admin_proto_msgTypes[11]
+	mi := &file_waybill_v1_admin_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -852,7 +930,7 @@ func (x *ListTopicsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListTopicsResponse.ProtoReflect.Descriptor instead.
 func (*ListTopicsResponse) Descriptor() ([]byte, []int) {
-	return file_waybill_v1_admin_proto_rawDescGZIP(), []int{11}
+	return file_waybill_v1_admin_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *ListTopicsResponse) GetTopics() []*Topic {
@@ -880,7 +958,7 @@ type UpdateTopicRequest struct {
 
 func (x *UpdateTopicRequest) Reset() {
 	*x = UpdateTopicRequest{}
-	mi := &file_waybill_v1_admin_proto_msgTypes[12]
+	mi := &file_waybill_v1_admin_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -892,7 +970,7 @@ func (x *UpdateTopicRequest) String() string {
 func (*UpdateTopicRequest) ProtoMessage() {}
 
 func (x *UpdateTopicRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_waybill_v1_admin_proto_msgTypes[12]
+	mi := &file_waybill_v1_admin_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -905,7 +983,7 @@ func (x *UpdateTopicRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UpdateTopicRequest.ProtoReflect.Descriptor instead.
 func (*UpdateTopicRequest) Descriptor() ([]byte, []int) {
-	return file_waybill_v1_admin_proto_rawDescGZIP(), []int{12}
+	return file_waybill_v1_admin_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *UpdateTopicRequest) GetTopic() *Topic {
@@ -931,7 +1009,7 @@ type UpdateTopicResponse struct {
 
 func (x *UpdateTopicResponse) Reset() {
 	*x = UpdateTopicResponse{}
-	mi := &file_waybill_v1_admin_proto_msgTypes[13]
+	mi := &file_waybill_v1_admin_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -943,7 +1021,7 @@ func (x *UpdateTopicResponse) String() string {
 func (*UpdateTopicResponse) ProtoMessage() {}
 
 func (x *UpdateTopicResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_waybill_v1_admin_proto_msgTypes[13]
+	mi := &file_waybill_v1_admin_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -956,7 +1034,7 @@ func (x *UpdateTopicResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UpdateTopicResponse.ProtoReflect.Descriptor instead.
 func (*UpdateTopicResponse) Descriptor() ([]byte, []int) {
-	return file_waybill_v1_admin_proto_rawDescGZIP(), []int{13}
+	return file_waybill_v1_admin_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *UpdateTopicResponse) GetTopic() *Topic {
@@ -978,7 +1056,7 @@ type DeleteTopicRequest struct {
 
 func (x *DeleteTopicRequest) Reset() {
 	*x = DeleteTopicRequest{}
-	mi := &file_waybill_v1_admin_proto_msgTypes[14]
+	mi := &file_waybill_v1_admin_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -990,7 +1068,7 @@ func (x *DeleteTopicRequest) String() string {
 func (*DeleteTopicRequest) ProtoMessage() {}
 
 func (x *DeleteTopicRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_waybill_v1_admin_proto_msgTypes[14]
+	mi := &file_waybill_v1_admin_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1003,7 +1081,7 @@ func (x *DeleteTopicRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteTopicRequest.ProtoReflect.Descriptor instead.
 func (*DeleteTopicRequest) Descriptor() ([]byte, []int) {
-	return file_waybill_v1_admin_proto_rawDescGZIP(), []int{14}
+	return file_waybill_v1_admin_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *DeleteTopicRequest) GetName() string {
@@ -1028,7 +1106,7 @@ type DeleteTopicResponse struct {
 
 func (x *DeleteTopicResponse) Reset() {
 	*x = DeleteTopicResponse{}
-	mi := &file_waybill_v1_admin_proto_msgTypes[15]
+	mi := &file_waybill_v1_admin_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1040,7 +1118,7 @@ func (x *DeleteTopicResponse) String() string {
 func (*DeleteTopicResponse) ProtoMessage() {}
 
 func (x *DeleteTopicResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_waybill_v1_admin_proto_msgTypes[15]
+	mi := &file_waybill_v1_admin_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1053,7 +1131,7 @@ func (x *DeleteTopicResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteTopicResponse.ProtoReflect.Descriptor instead.
 func (*DeleteTopicResponse) Descriptor() ([]byte, []int) {
-	return file_waybill_v1_admin_proto_rawDescGZIP(), []int{15}
+	return file_waybill_v1_admin_proto_rawDescGZIP(), []int{16}
 }
 
 type CreateSubscriptionRequest struct {
@@ -1065,7 +1143,7 @@ type CreateSubscriptionRequest struct {
 
 func (x *CreateSubscriptionRequest) Reset() {
 	*x = CreateSubscriptionRequest{}
-	mi := &file_waybill_v1_admin_proto_msgTypes[16]
+	mi := &file_waybill_v1_admin_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1077,7 +1155,7 @@ func (x *CreateSubscriptionRequest) String() string {
 func (*CreateSubscriptionRequest) ProtoMessage() {}
 
 func (x *CreateSubscriptionRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_waybill_v1_admin_proto_msgTypes[16]
+	mi := &file_waybill_v1_admin_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1090,7 +1168,7 @@ func (x *CreateSubscriptionRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateSubscriptionRequest.ProtoReflect.Descriptor instead.
 func (*CreateSubscriptionRequest) Descriptor() ([]byte, []int) {
-	return file_waybill_v1_admin_proto_rawDescGZIP(), []int{16}
+	return file_waybill_v1_admin_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *CreateSubscriptionRequest) GetSubscription() *Subscription {
@@ -1109,7 +1187,7 @@ type CreateSubscriptionResponse struct {
 
 func (x *CreateSubscriptionResponse) Reset() {
 	*x = CreateSubscriptionResponse{}
-	mi := &file_waybill_v1_admin_proto_msgTypes[17]
+	mi := &file_waybill_v1_admin_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1121,7 +1199,7 @@ func (x *CreateSubscriptionResponse) String() string {
 func (*CreateSubscriptionResponse) ProtoMessage() {}
 
 func (x *CreateSubscriptionResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_waybill_v1_admin_proto_msgTypes[17]
+	mi := &file_waybill_v1_admin_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1134,7 +1212,7 @@ func (x *CreateSubscriptionResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateSubscriptionResponse.ProtoReflect.Descriptor instead.
 func (*CreateSubscriptionResponse) Descriptor() ([]byte, []int) {
-	return file_waybill_v1_admin_proto_rawDescGZIP(), []int{17}
+	return file_waybill_v1_admin_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *CreateSubscriptionResponse) GetSubscription() *Subscription {
@@ -1153,7 +1231,7 @@ type GetSubscriptionRequest struct {
 
 func (x *GetSubscriptionRequest) Reset() {
 	*x = GetSubscriptionRequest{}
-	mi := &file_waybill_v1_admin_proto_msgTypes[18]
+	mi := &file_waybill_v1_admin_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1165,7 +1243,7 @@ func (x *GetSubscriptionRequest) String() string {
 func (*GetSubscriptionRequest) ProtoMessage() {}
 
 func (x *GetSubscriptionRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_waybill_v1_admin_proto_msgTypes[18]
+	mi := &file_waybill_v1_admin_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1178,7 +1256,7 @@ func (x *GetSubscriptionRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetSubscriptionRequest.ProtoReflect.Descriptor instead.
 func (*GetSubscriptionRequest) Descriptor() ([]byte, []int) {
-	return file_waybill_v1_admin_proto_rawDescGZIP(), []int{18}
+	return file_waybill_v1_admin_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *GetSubscriptionRequest) GetName() string {
@@ -1197,7 +1275,7 @@ type GetSubscriptionResponse struct {
 
 func (x *GetSubscriptionResponse) Reset() {
 	*x = GetSubscriptionResponse{}
-	mi := &file_waybill_v1_admin_proto_msgTypes[19]
+	mi := &file_waybill_v1_admin_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1209,7 +1287,7 @@ func (x *GetSubscriptionResponse) String() string {
 func (*GetSubscriptionResponse) ProtoMessage() {}
 
 func (x *GetSubscriptionResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_waybill_v1_admin_proto_msgTypes[19]
+	mi := &file_waybill_v1_admin_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1222,7 +1300,7 @@ func (x *GetSubscriptionResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetSubscriptionResponse.ProtoReflect.Descriptor instead.
 func (*GetSubscriptionResponse) Descriptor() ([]byte, []int) {
-	return file_waybill_v1_admin_proto_rawDescGZIP(), []int{19}
+	return file_waybill_v1_admin_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *GetSubscriptionResponse) GetSubscription() *Subscription {
@@ -1245,7 +1323,7 @@ type ListSubscriptionsRequest struct {
 
 func (x *ListSubscriptionsRequest) Reset() {
 	*x = ListSubscriptionsRequest{}
-	mi := &file_waybill_v1_admin_proto_msgTypes[20]
+	mi := &file_waybill_v1_admin_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1257,7 +1335,7 @@ func (x *ListSubscriptionsRequest) String() string {
 func (*ListSubscriptionsRequest) ProtoMessage() {}
 
 func (x *ListSubscriptionsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_waybill_v1_admin_proto_msgTypes[20]
+	mi := &file_waybill_v1_admin_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1270,7 +1348,7 @@ func (x *ListSubscriptionsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListSubscriptionsRequest.ProtoReflect.Descriptor instead.
 func (*ListSubscriptionsRequest) Descriptor() ([]byte, []int) {
-	return file_waybill_v1_admin_proto_rawDescGZIP(), []int{20}
+	return file_waybill_v1_admin_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *ListSubscriptionsRequest) GetTopic() string {
@@ -1305,7 +1383,7 @@ type ListSubscriptionsResponse struct {
 
 func (x *ListSubscriptionsResponse) Reset() {
 	*x = ListSubscriptionsResponse{}
-	mi := &file_waybill_v1_admin_proto_msgTypes[21]
+	mi := &file_waybill_v1_admin_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1317,7 +1395,7 @@ func (x *ListSubscriptionsResponse) String() string {
 func (*ListSubscriptionsResponse) ProtoMessage() {}
 
 func (x *ListSubscriptionsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_waybill_v1_admin_proto_msgTypes[21]
+	mi := &file_waybill_v1_admin_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1330,7 +1408,7 @@ func (x *ListSubscriptionsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListSubscriptionsResponse.ProtoReflect.Descriptor instead.
 func (*ListSubscriptionsResponse) Descriptor() ([]byte, []int) {
-	return file_waybill_v1_admin_proto_rawDescGZIP(), []int{21}
+	return file_waybill_v1_admin_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *ListSubscriptionsResponse) GetSubscriptions() []*Subscription {
@@ -1358,7 +1436,7 @@ type UpdateSubscriptionRequest struct {
 
 func (x *UpdateSubscriptionRequest) Reset() {
 	*x = UpdateSubscriptionRequest{}
-	mi := &file_waybill_v1_admin_proto_msgTypes[22]
+	mi := &file_waybill_v1_admin_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1370,7 +1448,7 @@ func (x *UpdateSubscriptionRequest) String() string {
 func (*UpdateSubscriptionRequest) ProtoMessage() {}
 
 func (x *UpdateSubscriptionRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_waybill_v1_admin_proto_msgTypes[22]
+	mi := &file_waybill_v1_admin_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1383,7 +1461,7 @@ func (x *UpdateSubscriptionRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UpdateSubscriptionRequest.ProtoReflect.Descriptor instead.
 func (*UpdateSubscriptionRequest) Descriptor() ([]byte, []int) {
-	return file_waybill_v1_admin_proto_rawDescGZIP(), []int{22}
+	return file_waybill_v1_admin_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *UpdateSubscriptionRequest) GetSubscription() *Subscription {
@@ -1409,7 +1487,7 @@ type UpdateSubscriptionResponse struct {
 
 func (x *UpdateSubscriptionResponse) Reset() {
 	*x = UpdateSubscriptionResponse{}
-	mi := &file_waybill_v1_admin_proto_msgTypes[23]
+	mi := &file_waybill_v1_admin_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1421,7 +1499,7 @@ func (x *UpdateSubscriptionResponse) String() string {
 func (*UpdateSubscriptionResponse) ProtoMessage() {}
 
 func (x *UpdateSubscriptionResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_waybill_v1_admin_proto_msgTypes[23]
+	mi := &file_waybill_v1_admin_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1434,7 +1512,7 @@ func (x *UpdateSubscriptionResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UpdateSubscriptionResponse.ProtoReflect.Descriptor instead.
 func (*UpdateSubscriptionResponse) Descriptor() ([]byte, []int) {
-	return file_waybill_v1_admin_proto_rawDescGZIP(), []int{23}
+	return file_waybill_v1_admin_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *UpdateSubscriptionResponse) GetSubscription() *Subscription {
@@ -1455,7 +1533,7 @@ type DeleteSubscriptionRequest struct {
 
 func (x *DeleteSubscriptionRequest) Reset() {
 	*x = DeleteSubscriptionRequest{}
-	mi := &file_waybill_v1_admin_proto_msgTypes[24]
+	mi := &file_waybill_v1_admin_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1467,7 +1545,7 @@ func (x *DeleteSubscriptionRequest) String() string {
 func (*DeleteSubscriptionRequest) ProtoMessage() {}
 
 func (x *DeleteSubscriptionRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_waybill_v1_admin_proto_msgTypes[24]
+	mi := &file_waybill_v1_admin_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1480,7 +1558,7 @@ func (x *DeleteSubscriptionRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteSubscriptionRequest.ProtoReflect.Descriptor instead.
 func (*DeleteSubscriptionRequest) Descriptor() ([]byte, []int) {
-	return file_waybill_v1_admin_proto_rawDescGZIP(), []int{24}
+	return file_waybill_v1_admin_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *DeleteSubscriptionRequest) GetName() string {
@@ -1505,7 +1583,7 @@ type DeleteSubscriptionResponse struct {
 
 func (x *DeleteSubscriptionResponse) Reset() {
 	*x = DeleteSubscriptionResponse{}
-	mi := &file_waybill_v1_admin_proto_msgTypes[25]
+	mi := &file_waybill_v1_admin_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1517,7 +1595,7 @@ func (x *DeleteSubscriptionResponse) String() string {
 func (*DeleteSubscriptionResponse) ProtoMessage() {}
 
 func (x *DeleteSubscriptionResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_waybill_v1_admin_proto_msgTypes[25]
+	mi := &file_waybill_v1_admin_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1530,7 +1608,7 @@ func (x *DeleteSubscriptionResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteSubscriptionResponse.ProtoReflect.Descriptor instead.
 func (*DeleteSubscriptionResponse) Descriptor() ([]byte, []int) {
-	return file_waybill_v1_admin_proto_rawDescGZIP(), []int{25}
+	return file_waybill_v1_admin_proto_rawDescGZIP(), []int{26}
 }
 
 type PauseSubscriptionRequest struct {
@@ -1542,7 +1620,7 @@ type PauseSubscriptionRequest struct {
 
 func (x *PauseSubscriptionRequest) Reset() {
 	*x = PauseSubscriptionRequest{}
-	mi := &file_waybill_v1_admin_proto_msgTypes[26]
+	mi := &file_waybill_v1_admin_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1554,7 +1632,7 @@ func (x *PauseSubscriptionRequest) String() string {
 func (*PauseSubscriptionRequest) ProtoMessage() {}
 
 func (x *PauseSubscriptionRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_waybill_v1_admin_proto_msgTypes[26]
+	mi := &file_waybill_v1_admin_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1567,7 +1645,7 @@ func (x *PauseSubscriptionRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PauseSubscriptionRequest.ProtoReflect.Descriptor instead.
 func (*PauseSubscriptionRequest) Descriptor() ([]byte, []int) {
-	return file_waybill_v1_admin_proto_rawDescGZIP(), []int{26}
+	return file_waybill_v1_admin_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *PauseSubscriptionRequest) GetName() string {
@@ -1585,7 +1663,7 @@ type PauseSubscriptionResponse struct {
 
 func (x *PauseSubscriptionResponse) Reset() {
 	*x = PauseSubscriptionResponse{}
-	mi := &file_waybill_v1_admin_proto_msgTypes[27]
+	mi := &file_waybill_v1_admin_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1597,7 +1675,7 @@ func (x *PauseSubscriptionResponse) String() string {
 func (*PauseSubscriptionResponse) ProtoMessage() {}
 
 func (x *PauseSubscriptionResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_waybill_v1_admin_proto_msgTypes[27]
+	mi := &file_waybill_v1_admin_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1610,7 +1688,7 @@ func (x *PauseSubscriptionResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PauseSubscriptionResponse.ProtoReflect.Descriptor instead.
 func (*PauseSubscriptionResponse) Descriptor() ([]byte, []int) {
-	return file_waybill_v1_admin_proto_rawDescGZIP(), []int{27}
+	return file_waybill_v1_admin_proto_rawDescGZIP(), []int{28}
 }
 
 type ResumeSubscriptionRequest struct {
@@ -1622,7 +1700,7 @@ type ResumeSubscriptionRequest struct {
 
 func (x *ResumeSubscriptionRequest) Reset() {
 	*x = ResumeSubscriptionRequest{}
-	mi := &file_waybill_v1_admin_proto_msgTypes[28]
+	mi := &file_waybill_v1_admin_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1634,7 +1712,7 @@ func (x *ResumeSubscriptionRequest) String() string {
 func (*ResumeSubscriptionRequest) ProtoMessage() {}
 
 func (x *ResumeSubscriptionRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_waybill_v1_admin_proto_msgTypes[28]
+	mi := &file_waybill_v1_admin_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1647,7 +1725,7 @@ func (x *ResumeSubscriptionRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResumeSubscriptionRequest.ProtoReflect.Descriptor instead.
 func (*ResumeSubscriptionRequest) Descriptor() ([]byte, []int) {
-	return file_waybill_v1_admin_proto_rawDescGZIP(), []int{28}
+	return file_waybill_v1_admin_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *ResumeSubscriptionRequest) GetName() string {
@@ -1665,7 +1743,7 @@ type ResumeSubscriptionResponse struct {
 
 func (x *ResumeSubscriptionResponse) Reset() {
 	*x = ResumeSubscriptionResponse{}
-	mi := &file_waybill_v1_admin_proto_msgTypes[29]
+	mi := &file_waybill_v1_admin_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1677,7 +1755,7 @@ func (x *ResumeSubscriptionResponse) String() string {
 func (*ResumeSubscriptionResponse) ProtoMessage() {}
 
 func (x *ResumeSubscriptionResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_waybill_v1_admin_proto_msgTypes[29]
+	mi := &file_waybill_v1_admin_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1690,7 +1768,7 @@ func (x *ResumeSubscriptionResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResumeSubscriptionResponse.ProtoReflect.Descriptor instead.
 func (*ResumeSubscriptionResponse) Descriptor() ([]byte, []int) {
-	return file_waybill_v1_admin_proto_rawDescGZIP(), []int{29}
+	return file_waybill_v1_admin_proto_rawDescGZIP(), []int{30}
 }
 
 type SeekSubscriptionRequest struct {
@@ -1709,7 +1787,7 @@ type SeekSubscriptionRequest struct {
 
 func (x *SeekSubscriptionRequest) Reset() {
 	*x = SeekSubscriptionRequest{}
-	mi := &file_waybill_v1_admin_proto_msgTypes[30]
+	mi := &file_waybill_v1_admin_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1721,7 +1799,7 @@ func (x *SeekSubscriptionRequest) String() string {
 func (*SeekSubscriptionRequest) ProtoMessage() {}
 
 func (x *SeekSubscriptionRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_waybill_v1_admin_proto_msgTypes[30]
+	mi := &file_waybill_v1_admin_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1734,7 +1812,7 @@ func (x *SeekSubscriptionRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SeekSubscriptionRequest.ProtoReflect.Descriptor instead.
 func (*SeekSubscriptionRequest) Descriptor() ([]byte, []int) {
-	return file_waybill_v1_admin_proto_rawDescGZIP(), []int{30}
+	return file_waybill_v1_admin_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *SeekSubscriptionRequest) GetName() string {
@@ -1796,7 +1874,7 @@ type SeekSubscriptionResponse struct {
 
 func (x *SeekSubscriptionResponse) Reset() {
 	*x = SeekSubscriptionResponse{}
-	mi := &file_waybill_v1_admin_proto_msgTypes[31]
+	mi := &file_waybill_v1_admin_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1808,7 +1886,7 @@ func (x *SeekSubscriptionResponse) String() string {
 func (*SeekSubscriptionResponse) ProtoMessage() {}
 
 func (x *SeekSubscriptionResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_waybill_v1_admin_proto_msgTypes[31]
+	mi := &file_waybill_v1_admin_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1821,7 +1899,7 @@ func (x *SeekSubscriptionResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SeekSubscriptionResponse.ProtoReflect.Descriptor instead.
 func (*SeekSubscriptionResponse) Descriptor() ([]byte, []int) {
-	return file_waybill_v1_admin_proto_rawDescGZIP(), []int{31}
+	return file_waybill_v1_admin_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *SeekSubscriptionResponse) GetSequence() uint64 {
@@ -1843,7 +1921,7 @@ type PeekSubscriptionRequest struct {
 
 func (x *PeekSubscriptionRequest) Reset() {
 	*x = PeekSubscriptionRequest{}
-	mi := &file_waybill_v1_admin_proto_msgTypes[32]
+	mi := &file_waybill_v1_admin_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1855,7 +1933,7 @@ func (x *PeekSubscriptionRequest) String() string {
 func (*PeekSubscriptionRequest) ProtoMessage() {}
 
 func (x *PeekSubscriptionRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_waybill_v1_admin_proto_msgTypes[32]
+	mi := &file_waybill_v1_admin_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1868,7 +1946,7 @@ func (x *PeekSubscriptionRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PeekSubscriptionRequest.ProtoReflect.Descriptor instead.
 func (*PeekSubscriptionRequest) Descriptor() ([]byte, []int) {
-	return file_waybill_v1_admin_proto_rawDescGZIP(), []int{32}
+	return file_waybill_v1_admin_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *PeekSubscriptionRequest) GetName() string {
@@ -1903,7 +1981,7 @@ type PeekSubscriptionResponse struct {
 
 func (x *PeekSubscriptionResponse) Reset() {
 	*x = PeekSubscriptionResponse{}
-	mi := &file_waybill_v1_admin_proto_msgTypes[33]
+	mi := &file_waybill_v1_admin_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1915,7 +1993,7 @@ func (x *PeekSubscriptionResponse) String() string {
 func (*PeekSubscriptionResponse) ProtoMessage() {}
 
 func (x *PeekSubscriptionResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_waybill_v1_admin_proto_msgTypes[33]
+	mi := &file_waybill_v1_admin_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1928,7 +2006,7 @@ func (x *PeekSubscriptionResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PeekSubscriptionResponse.ProtoReflect.Descriptor instead.
 func (*PeekSubscriptionResponse) Descriptor() ([]byte, []int) {
-	return file_waybill_v1_admin_proto_rawDescGZIP(), []int{33}
+	return file_waybill_v1_admin_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *PeekSubscriptionResponse) GetMessages() []*PeekedMessage {
@@ -1956,7 +2034,7 @@ type PeekedMessage struct {
 
 func (x *PeekedMessage) Reset() {
 	*x = PeekedMessage{}
-	mi := &file_waybill_v1_admin_proto_msgTypes[34]
+	mi := &file_waybill_v1_admin_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1968,7 +2046,7 @@ func (x *PeekedMessage) String() string {
 func (*PeekedMessage) ProtoMessage() {}
 
 func (x *PeekedMessage) ProtoReflect() protoreflect.Message {
-	mi := &file_waybill_v1_admin_proto_msgTypes[34]
+	mi := &file_waybill_v1_admin_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1981,7 +2059,7 @@ func (x *PeekedMessage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PeekedMessage.ProtoReflect.Descriptor instead.
 func (*PeekedMessage) Descriptor() ([]byte, []int) {
-	return file_waybill_v1_admin_proto_rawDescGZIP(), []int{34}
+	return file_waybill_v1_admin_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *PeekedMessage) GetStored() *StoredMessage {
@@ -2015,7 +2093,7 @@ type TraceMessageRequest struct {
 
 func (x *TraceMessageRequest) Reset() {
 	*x = TraceMessageRequest{}
-	mi := &file_waybill_v1_admin_proto_msgTypes[35]
+	mi := &file_waybill_v1_admin_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2027,7 +2105,7 @@ func (x *TraceMessageRequest) String() string {
 func (*TraceMessageRequest) ProtoMessage() {}
 
 func (x *TraceMessageRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_waybill_v1_admin_proto_msgTypes[35]
+	mi := &file_waybill_v1_admin_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2040,7 +2118,7 @@ func (x *TraceMessageRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TraceMessageRequest.ProtoReflect.Descriptor instead.
 func (*TraceMessageRequest) Descriptor() ([]byte, []int) {
-	return file_waybill_v1_admin_proto_rawDescGZIP(), []int{35}
+	return file_waybill_v1_admin_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *TraceMessageRequest) GetTopic() string {
@@ -2067,7 +2145,7 @@ type TraceMessageResponse struct {
 
 func (x *TraceMessageResponse) Reset() {
 	*x = TraceMessageResponse{}
-	mi := &file_waybill_v1_admin_proto_msgTypes[36]
+	mi := &file_waybill_v1_admin_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2079,7 +2157,7 @@ func (x *TraceMessageResponse) String() string {
 func (*TraceMessageResponse) ProtoMessage() {}
 
 func (x *TraceMessageResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_waybill_v1_admin_proto_msgTypes[36]
+	mi := &file_waybill_v1_admin_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2092,7 +2170,7 @@ func (x *TraceMessageResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TraceMessageResponse.ProtoReflect.Descriptor instead.
 func (*TraceMessageResponse) Descriptor() ([]byte, []int) {
-	return file_waybill_v1_admin_proto_rawDescGZIP(), []int{36}
+	return file_waybill_v1_admin_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *TraceMessageResponse) GetStandings() []*MessageStanding {
@@ -2114,7 +2192,7 @@ type MessageStanding struct {
 
 func (x *MessageStanding) Reset() {
 	*x = MessageStanding{}
-	mi := &file_waybill_v1_admin_proto_msgTypes[37]
+	mi := &file_waybill_v1_admin_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2126,7 +2204,7 @@ func (x *MessageStanding) String() string {
 func (*MessageStanding) ProtoMessage() {}
 
 func (x *MessageStanding) ProtoReflect() protoreflect.Message {
-	mi := &file_waybill_v1_admin_proto_msgTypes[37]
+	mi := &file_waybill_v1_admin_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2139,7 +2217,7 @@ func (x *MessageStanding) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MessageStanding.ProtoReflect.Descriptor instead.
 func (*MessageStanding) Descriptor() ([]byte, []int) {
-	return file_waybill_v1_admin_proto_rawDescGZIP(), []int{37}
+	return file_waybill_v1_admin_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *MessageStanding) GetSubscription() string {
@@ -2184,7 +2262,7 @@ const file_waybill_v1_admin_proto_rawDesc = "" +
 	"\x05bytes\x18\x02 \x01(\x04R\x05bytes\x12%\n" +
 	"\x0efirst_sequence\x18\x03 \x01(\x04R\rfirstSequence\x12#\n" +
 	"\rlast_sequence\x18\x04 \x01(\x04R\flastSequence\x124\n" +
-	"\ahorizon\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\ahorizon\"\x89\x03\n" +
+	"\ahorizon\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\ahorizon\"\xb5\x03\n" +
 	"\fSubscription\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
 	"\x05topic\x18\x02 \x01(\tR\x05topic\x12/\n" +
@@ -2196,14 +2274,22 @@ const file_waybill_v1_admin_proto_rawDesc = "" +
 	"\x06filter\x18\a \x01(\tR\x06filter\x129\n" +
 	"\n" +
 	"created_at\x18\b \x01(\v2\x1a.google.protobuf.TimestampR\tcreatedAt\x123\n" +
-	"\x05state\x18\t \x01(\v2\x1d.waybill.v1.SubscriptionStateR\x05state\"\xf0\x01\n" +
+	"\x05state\x18\t \x01(\v2\x1d.waybill.v1.SubscriptionStateR\x05state\x12*\n" +
+	"\x04push\x18\n" +
+	" \x01(\v2\x16.waybill.v1.PushTargetR\x04push\"(\n" +
+	"\n" +
+	"PushTarget\x12\x1a\n" +
+	"\bprovider\x18\x01 \x01(\tR\bprovider\"\xc5\x02\n" +
 	"\x11SubscriptionState\x12\x18\n" +
 	"\abacklog\x18\x01 \x01(\x04R\abacklog\x12K\n" +
 	"\x14oldest_unsettled_age\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x12oldestUnsettledAge\x12\x1b\n" +
 	"\tin_flight\x18\x03 \x01(\x04R\binFlight\x12\x1c\n" +
 	"\tscheduled\x18\x04 \x01(\x04R\tscheduled\x12!\n" +
 	"\fdead_letters\x18\x05 \x01(\x04R\vdeadLetters\x12\x16\n" +
-	"\x06paused\x18\x06 \x01(\bR\x06paused\"\x16\n" +
+	"\x06paused\x18\x06 \x01(\bR\x06paused\x12\x16\n" +
+	"\x06parked\x18\a \x01(\x04R\x06parked\x12;\n" +
+	"\vdisabled_at\x18\b \x01(\v2\x1a.google.protobuf.TimestampR\n" +
+	"disabledAt\"\x16\n" +
 	"\x14GetServerInfoRequest\"\xda\x01\n" +
 	"\x15GetServerInfoResponse\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\tR\aversion\x12\x1a\n" +
@@ -2296,7 +2382,7 @@ const file_waybill_v1_admin_proto_rawDesc = "" +
 	"\x0fMessageStanding\x12\"\n" +
 	"\fsubscription\x18\x01 \x01(\tR\fsubscription\x12.\n" +
 	"\x05state\x18\x02 \x01(\x0e2\x18.waybill.v1.MessageStateR\x05state\x12%\n" +
-	"\x0edelivery_count\x18\x03 \x01(\rR\rdeliveryCount*\xd4\x01\n" +
+	"\x0edelivery_count\x18\x03 \x01(\rR\rdeliveryCount*\xee\x01\n" +
 	"\fMessageState\x12\x1d\n" +
 	"\x19MESSAGE_STATE_UNSPECIFIED\x10\x00\x12\x18\n" +
 	"\x14MESSAGE_STATE_QUEUED\x10\x01\x12\x1b\n" +
@@ -2304,7 +2390,8 @@ const file_waybill_v1_admin_proto_rawDesc = "" +
 	"\x17MESSAGE_STATE_IN_FLIGHT\x10\x03\x12\x1a\n" +
 	"\x16MESSAGE_STATE_RETRYING\x10\x04\x12\x1d\n" +
 	"\x19MESSAGE_STATE_DEAD_LETTER\x10\x05\x12\x16\n" +
-	"\x12MESSAGE_STATE_DONE\x10\x062\xad\v\n" +
+	"\x12MESSAGE_STATE_DONE\x10\x06\x12\x18\n" +
+	"\x14MESSAGE_STATE_PARKED\x10\a2\xad\v\n" +
 	"\fAdminService\x12T\n" +
 	"\rGetServerInfo\x12 .waybill.v1.GetServerInfoRequest\x1a!.waybill.v1.GetServerInfoResponse\x12N\n" +
 	"\vCreateTopic\x12\x1e.waybill.v1.CreateTopicRequest\x1a\x1f.waybill.v1.CreateTopicResponse\x12E\n" +
@@ -2339,123 +2426,126 @@ func file_waybill_v1_admin_proto_rawDescGZIP() []byte {
 }
 
 var file_waybill_v1_admin_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_waybill_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 38)
+var file_waybill_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 39)
 var file_waybill_v1_admin_proto_goTypes = []any{
 	(MessageState)(0),                  // 0: waybill.v1.MessageState
 	(*Topic)(nil),                      // 1: waybill.v1.Topic
 	(*TopicState)(nil),                 // 2: waybill.v1.TopicState
 	(*Subscription)(nil),               // 3: waybill.v1.Subscription
-	(*SubscriptionState)(nil),          // 4: waybill.v1.SubscriptionState
-	(*GetServerInfoRequest)(nil),       // 5: waybill.v1.GetServerInfoRequest
-	(*GetServerInfoResponse)(nil),      // 6: waybill.v1.GetServerInfoResponse
-	(*CreateTopicRequest)(nil),         // 7: waybill.v1.CreateTopicRequest
-	(*CreateTopicResponse)(nil),        // 8: waybill.v1.CreateTopicResponse
-	(*GetTopicRequest)(nil),            // 9: waybill.v1.GetTopicRequest
-	(*GetTopicResponse)(nil),           // 10: waybill.v1.GetTopicResponse
-	(*ListTopicsRequest)(nil),          // 11: waybill.v1.ListTopicsRequest
-	(*ListTopicsResponse)(nil),         // 12: waybill.v1.ListTopicsResponse
-	(*UpdateTopicRequest)(nil),         // 13: waybill.v1.UpdateTopicRequest
-	(*UpdateTopicResponse)(nil),        // 14: waybill.v1.UpdateTopicResponse
-	(*DeleteTopicRequest)(nil),         // 15: waybill.v1.DeleteTopicRequest
-	(*DeleteTopicResponse)(nil),        // 16: waybill.v1.DeleteTopicResponse
-	(*CreateSubscriptionRequest)(nil),  // 17: waybill.v1.CreateSubscriptionRequest
-	(*CreateSubscriptionResponse)(nil), // 18: waybill.v1.CreateSubscriptionResponse
-	(*GetSubscriptionRequest)(nil),     // 19: waybill.v1.GetSubscriptionRequest
-	(*GetSubscriptionResponse)(nil),    // 20: waybill.v1.GetSubscriptionResponse
-	(*ListSubscriptionsRequest)(nil),   // 21: waybill.v1.ListSubscriptionsRequest
-	(*ListSubscriptionsResponse)(nil),  // 22: waybill.v1.ListSubscriptionsResponse
-	(*UpdateSubscriptionRequest)(nil),  // 23: waybill.v1.UpdateSubscriptionRequest
-	(*UpdateSubscriptionResponse)(nil), // 24: waybill.v1.UpdateSubscriptionResponse
-	(*DeleteSubscriptionRequest)(nil),  // 25: waybill.v1.DeleteSubscriptionRequest
-	(*DeleteSubscriptionResponse)(nil), // 26: waybill.v1.DeleteSubscriptionResponse
-	(*PauseSubscriptionRequest)(nil),   // 27: waybill.v1.PauseSubscriptionRequest
-	(*PauseSubscriptionResponse)(nil),  // 28: waybill.v1.PauseSubscriptionResponse
-	(*ResumeSubscriptionRequest)(nil),  // 29: waybill.v1.ResumeSubscriptionRequest
-	(*ResumeSubscriptionResponse)(nil), // 30: waybill.v1.ResumeSubscriptionResponse
-	(*SeekSubscriptionRequest)(nil),    // 31: waybill.v1.SeekSubscriptionRequest
-	(*SeekSubscriptionResponse)(nil),   // 32: waybill.v1.SeekSubscriptionResponse
-	(*PeekSubscriptionRequest)(nil),    // 33: waybill.v1.PeekSubscriptionRequest
-	(*PeekSubscriptionResponse)(nil),   // 34: waybill.v1.PeekSubscriptionResponse
-	(*PeekedMessage)(nil),              // 35: waybill.v1.PeekedMessage
-	(*TraceMessageRequest)(nil),        // 36: waybill.v1.TraceMessageRequest
-	(*TraceMessageResponse)(nil),       // 37: waybill.v1.TraceMessageResponse
-	(*MessageStanding)(nil),            // 38: waybill.v1.MessageStanding
-	(*durationpb.Duration)(nil),        // 39: google.protobuf.Duration
-	(*timestamppb.Timestamp)(nil),      // 40: google.protobuf.Timestamp
-	(ConfirmationLevel)(0),             // 41: waybill.v1.ConfirmationLevel
-	(*fieldmaskpb.FieldMask)(nil),      // 42: google.protobuf.FieldMask
-	(*StoredMessage)(nil),              // 43: waybill.v1.StoredMessage
+	(*PushTarget)(nil),                 // 4: waybill.v1.PushTarget
+	(*SubscriptionState)(nil),          // 5: waybill.v1.SubscriptionState
+	(*GetServerInfoRequest)(nil),       // 6: waybill.v1.GetServerInfoRequest
+	(*GetServerInfoResponse)(nil),      // 7: waybill.v1.GetServerInfoResponse
+	(*CreateTopicRequest)(nil),         // 8: waybill.v1.CreateTopicRequest
+	(*CreateTopicResponse)(nil),        // 9: waybill.v1.CreateTopicResponse
+	(*GetTopicRequest)(nil),            // 10: waybill.v1.GetTopicRequest
+	(*GetTopicResponse)(nil),           // 11: waybill.v1.GetTopicResponse
+	(*ListTopicsRequest)(nil),          // 12: waybill.v1.ListTopicsRequest
+	(*ListTopicsResponse)(nil),         // 13: waybill.v1.ListTopicsResponse
+	(*UpdateTopicRequest)(nil),         // 14: waybill.v1.UpdateTopicRequest
+	(*UpdateTopicResponse)(nil),        // 15: waybill.v1.UpdateTopicResponse
+	(*DeleteTopicRequest)(nil),         // 16: waybill.v1.DeleteTopicRequest
+	(*DeleteTopicResponse)(nil),        // 17: waybill.v1.DeleteTopicResponse
+	(*CreateSubscriptionRequest)(nil),  // 18: waybill.v1.CreateSubscriptionRequest
+	(*CreateSubscriptionResponse)(nil), // 19: waybill.v1.CreateSubscriptionResponse
+	(*GetSubscriptionRequest)(nil),     // 20: waybill.v1.GetSubscriptionRequest
+	(*GetSubscriptionResponse)(nil),    // 21: waybill.v1.GetSubscriptionResponse
+	(*ListSubscriptionsRequest)(nil),   // 22: waybill.v1.ListSubscriptionsRequest
+	(*ListSubscriptionsResponse)(nil),  // 23: waybill.v1.ListSubscriptionsResponse
+	(*UpdateSubscriptionRequest)(nil),  // 24: waybill.v1.UpdateSubscriptionRequest
+	(*UpdateSubscriptionResponse)(nil), // 25: waybill.v1.UpdateSubscriptionResponse
+	(*DeleteSubscriptionRequest)(nil),  // 26: waybill.v1.DeleteSubscriptionRequest
+	(*DeleteSubscriptionResponse)(nil), // 27: waybill.v1.DeleteSubscriptionResponse
+	(*PauseSubscriptionRequest)(nil),   // 28: waybill.v1.PauseSubscriptionRequest
+	(*PauseSubscriptionResponse)(nil),  // 29: waybill.v1.PauseSubscriptionResponse
+	(*ResumeSubscriptionRequest)(nil),  // 30: waybill.v1.ResumeSubscriptionRequest
+	(*ResumeSubscriptionResponse)(nil), // 31: waybill.v1.ResumeSubscriptionResponse
+	(*SeekSubscriptionRequest)(nil),    // 32: waybill.v1.SeekSubscriptionRequest
+	(*SeekSubscriptionResponse)(nil),   // 33: waybill.v1.SeekSubscriptionResponse
+	(*PeekSubscriptionRequest)(nil),    // 34: waybill.v1.PeekSubscriptionRequest
+	(*PeekSubscriptionResponse)(nil),   // 35: waybill.v1.PeekSubscriptionResponse
+	(*PeekedMessage)(nil),              // 36: waybill.v1.PeekedMessage
+	(*TraceMessageRequest)(nil),        // 37: waybill.v1.TraceMessageRequest
+	(*TraceMessageResponse)(nil),       // 38: waybill.v1.TraceMessageResponse
+	(*MessageStanding)(nil),            // 39: waybill.v1.MessageStanding
+	(*durationpb.Duration)(nil),        // 40: google.protobuf.Duration
+	(*timestamppb.Timestamp)(nil),      // 41: google.protobuf.Timestamp
+	(ConfirmationLevel)(0),             // 42: waybill.v1.ConfirmationLevel
+	(*fieldmaskpb.FieldMask)(nil),      // 43: google.protobuf.FieldMask
+	(*StoredMessage)(nil),              // 44: waybill.v1.StoredMessage
 }
 var file_waybill_v1_admin_proto_depIdxs = []int32{
-	39, // 0: waybill.v1.Topic.retention:type_name -> google.protobuf.Duration
-	39, // 1: waybill.v1.Topic.retry_window:type_name -> google.protobuf.Duration
-	40, // 2: waybill.v1.Topic.created_at:type_name -> google.protobuf.Timestamp
+	40, // 0: waybill.v1.Topic.retention:type_name -> google.protobuf.Duration
+	40, // 1: waybill.v1.Topic.retry_window:type_name -> google.protobuf.Duration
+	41, // 2: waybill.v1.Topic.created_at:type_name -> google.protobuf.Timestamp
 	2,  // 3: waybill.v1.Topic.state:type_name -> waybill.v1.TopicState
-	40, // 4: waybill.v1.TopicState.horizon:type_name -> google.protobuf.Timestamp
-	39, // 5: waybill.v1.Subscription.lease:type_name -> google.protobuf.Duration
-	39, // 6: waybill.v1.Subscription.backoff:type_name -> google.protobuf.Duration
-	39, // 7: waybill.v1.Subscription.max_backoff:type_name -> google.protobuf.Duration
-	40, // 8: waybill.v1.Subscription.created_at:type_name -> google.protobuf.Timestamp
-	4,  // 9: waybill.v1.Subscription.state:type_name -> waybill.v1.SubscriptionState
-	39, // 10: waybill.v1.SubscriptionState.oldest_unsettled_age:type_name -> google.protobuf.Duration
-	41, // 11: waybill.v1.GetServerInfoResponse.confirmation_level:type_name -> waybill.v1.ConfirmationLevel
-	1,  // 12: waybill.v1.CreateTopicRequest.topic:type_name -> waybill.v1.Topic
-	1,  // 13: waybill.v1.CreateTopicResponse.topic:type_name -> waybill.v1.Topic
-	1,  // 14: waybill.v1.GetTopicResponse.topic:type_name -> waybill.v1.Topic
-	1,  // 15: waybill.v1.ListTopicsResponse.topics:type_name -> waybill.v1.Topic
-	1,  // 16: waybill.v1.UpdateTopicRequest.topic:type_name -> waybill.v1.Topic
-	42, // 17: waybill.v1.UpdateTopicRequest.update_mask:type_name -> google.protobuf.FieldMask
-	1,  // 18: waybill.v1.UpdateTopicResponse.topic:type_name -> waybill.v1.Topic
-	3,  // 19: waybill.v1.CreateSubscriptionRequest.subscription:type_name -> waybill.v1.Subscription
-	3,  // 20: waybill.v1.CreateSubscriptionResponse.subscription:type_name -> waybill.v1.Subscription
-	3,  // 21: waybill.v1.GetSubscriptionResponse.subscription:type_name -> waybill.v1.Subscription
-	3,  // 22: waybill.v1.ListSubscriptionsResponse.subscriptions:type_name -> waybill.v1.Subscription
-	3,  // 23: waybill.v1.UpdateSubscriptionRequest.subscription:type_name -> waybill.v1.Subscription
-	42, // 24: waybill.v1.UpdateSubscriptionRequest.update_mask:type_name -> google.protobuf.FieldMask
-	3,  // 25: waybill.v1.UpdateSubscriptionResponse.subscription:type_name -> waybill.v1.Subscription
-	40, // 26: waybill.v1.SeekSubscriptionRequest.time:type_name -> google.protobuf.Timestamp
-	35, // 27: waybill.v1.PeekSubscriptionResponse.messages:type_name -> waybill.v1.PeekedMessage
-	43, // 28: waybill.v1.PeekedMessage.stored:type_name -> waybill.v1.StoredMessage
-	0,  // 29: waybill.v1.PeekedMessage.state:type_name -> waybill.v1.MessageState
-	38, // 30: waybill.v1.TraceMessageResponse.standings:type_name -> waybill.v1.MessageStanding
-	0,  // 31: waybill.v1.MessageStanding.state:type_name -> waybill.v1.MessageState
-	5,  // 32: waybill.v1.AdminService.GetServerInfo:input_type -> waybill.v1.GetServerInfoRequest
-	7,  // 33: waybill.v1.AdminService.CreateTopic:input_type -> waybill.v1.CreateTopicRequest
-	9,  // 34: waybill.v1.AdminService.GetTopic:input_type -> waybill.v1.GetTopicRequest
-	11, // 35: waybill.v1.AdminService.ListTopics:input_type -> waybill.v1.ListTopicsRequest
-	13, // 36: waybill.v1.AdminService.UpdateTopic:input_type -> waybill.v1.UpdateTopicRequest
-	15, // 37: waybill.v1.AdminService.DeleteTopic:input_type -> waybill.v1.DeleteTopicRequest
-	17, // 38: waybill.v1.AdminService.CreateSubscription:input_type -> waybill.v1.CreateSubscriptionRequest
-	19, // 39: waybill.v1.AdminService.GetSubscription:input_type -> waybill.v1.GetSubscriptionRequest
-	21, // 40: waybill.v1.AdminService.ListSubscriptions:input_type -> waybill.v1.ListSubscriptionsRequest
-	23, // 41: waybill.v1.AdminService.UpdateSubscription:input_type -> waybill.v1.UpdateSubscriptionRequest
-	25, // 42: waybill.v1.AdminService.DeleteSubscription:input_type -> waybill.v1.DeleteSubscriptionRequest
-	27, // 43: waybill.v1.AdminService.PauseSubscription:input_type -> waybill.v1.PauseSubscriptionRequest
-	29, // 44: waybill.v1.AdminService.ResumeSubscription:input_type -> waybill.v1.ResumeSubscriptionRequest
-	31, // 45: waybill.v1.AdminService.SeekSubscription:input_type -> waybill.v1.SeekSubscriptionRequest
-	33, // 46: waybill.v1.AdminService.PeekSubscription:input_type -> waybill.v1.PeekSubscriptionRequest
-	36, // 47: waybill.v1.AdminService.TraceMessage:input_type -> waybill.v1.TraceMessageRequest
-	6,  // 48: waybill.v1.AdminService.GetServerInfo:output_type -> waybill.v1.GetServerInfoResponse
-	8,  // 49: waybill.v1.AdminService.CreateTopic:output_type -> waybill.v1.CreateTopicResponse
-	10, // 50: waybill.v1.AdminService.GetTopic:output_type -> waybill.v1.GetTopicResponse
-	12, // 51: waybill.v1.AdminService.ListTopics:output_type -> waybill.v1.ListTopicsResponse
-	14, // 52: waybill.v1.AdminService.UpdateTopic:output_type -> waybill.v1.UpdateTopicResponse
-	16, // 53: waybill.v1.AdminService.DeleteTopic:output_type -> waybill.v1.DeleteTopicResponse
-	18, // 54: waybill.v1.AdminService.CreateSubscription:output_type -> waybill.v1.CreateSubscriptionResponse
-	20, // 55: waybill.v1.AdminService.GetSubscription:output_type -> waybill.v1.GetSubscriptionResponse
-	22, // 56: waybill.v1.AdminService.ListSubscriptions:output_type -> waybill.v1.ListSubscriptionsResponse
-	24, // 57: waybill.v1.AdminService.UpdateSubscription:output_type -> waybill.v1.UpdateSubscriptionResponse
-	26, // 58: waybill.v1.AdminService.DeleteSubscription:output_type -> waybill.v1.DeleteSubscriptionResponse
-	28, // 59: waybill.v1.AdminService.PauseSubscription:output_type -> waybill.v1.PauseSubscriptionResponse
-	30, // 60: waybill.v1.AdminService.ResumeSubscription:output_type -> waybill.v1.ResumeSubscriptionResponse
-	32, // 61: waybill.v1.AdminService.SeekSubscription:output_type -> waybill.v1.SeekSubscriptionResponse
-	34, // 62: waybill.v1.AdminService.PeekSubscription:output_type -> waybill.v1.PeekSubscriptionResponse
-	37, // 63: waybill.v1.AdminService.TraceMessage:output_type -> waybill.v1.TraceMessageResponse
-	48, // [48:64] is the sub-list for method output_type
-	32, // [32:48] is the sub-list for method input_type
-	32, // [32:32] is the sub-list for extension type_name
-	32, // [32:32] is the sub-list for extension extendee
-	0,  // [0:32] is the sub-list for field type_name
+	41, // 4: waybill.v1.TopicState.horizon:type_name -> google.protobuf.Timestamp
+	40, // 5: waybill.v1.Subscription.lease:type_name -> google.protobuf.Duration
+	40, // 6: waybill.v1.Subscription.backoff:type_name -> google.protobuf.Duration
+	40, // 7: waybill.v1.Subscription.max_backoff:type_name -> google.protobuf.Duration
+	41, // 8: waybill.v1.Subscription.created_at:type_name -> google.protobuf.Timestamp
+	5,  // 9: waybill.v1.Subscription.state:type_name -> waybill.v1.SubscriptionState
+	4,  // 10: waybill.v1.Subscription.push:type_name -> waybill.v1.PushTarget
+	40, // 11: waybill.v1.SubscriptionState.oldest_unsettled_age:type_name -> google.protobuf.Duration
+	41, // 12: waybill.v1.SubscriptionState.disabled_at:type_name -> google.protobuf.Timestamp
+	42, // 13: waybill.v1.GetServerInfoResponse.confirmation_level:type_name -> waybill.v1.ConfirmationLevel
+	1,  // 14: waybill.v1.CreateTopicRequest.topic:type_name -> waybill.v1.Topic
+	1,  // 15: waybill.v1.CreateTopicResponse.topic:type_name -> waybill.v1.Topic
+	1,  // 16: waybill.v1.GetTopicResponse.topic:type_name -> waybill.v1.Topic
+	1,  // 17: waybill.v1.ListTopicsResponse.topics:type_name -> waybill.v1.Topic
+	1,  // 18: waybill.v1.UpdateTopicRequest.topic:type_name -> waybill.v1.Topic
+	43, // 19: waybill.v1.UpdateTopicRequest.update_mask:type_name -> google.protobuf.FieldMask
+	1,  // 20: waybill.v1.UpdateTopicResponse.topic:type_name -> waybill.v1.Topic
+	3,  // 21: waybill.v1.CreateSubscriptionRequest.subscription:type_name -> waybill.v1.Subscription
+	3,  // 22: waybill.v1.CreateSubscriptionResponse.subscription:type_name -> waybill.v1.Subscription
+	3,  // 23: waybill.v1.GetSubscriptionResponse.subscription:type_name -> waybill.v1.Subscription
+	3,  // 24: waybill.v1.ListSubscriptionsResponse.subscriptions:type_name -> waybill.v1.Subscription
+	3,  // 25: waybill.v1.UpdateSubscriptionRequest.subscription:type_name -> waybill.v1.Subscription
+	43, // 26: waybill.v1.UpdateSubscriptionRequest.update_mask:type_name -> google.protobuf.FieldMask
+	3,  // 27: waybill.v1.UpdateSubscriptionResponse.subscription:type_name -> waybill.v1.Subscription
+	41, // 28: waybill.v1.SeekSubscriptionRequest.time:type_name -> google.protobuf.Timestamp
+	36, // 29: waybill.v1.PeekSubscriptionResponse.messages:type_name -> waybill.v1.PeekedMessage
+	44, // 30: waybill.v1.PeekedMessage.stored:type_name -> waybill.v1.StoredMessage
+	0,  // 31: waybill.v1.PeekedMessage.state:type_name -> waybill.v1.MessageState
+	39, // 32: waybill.v1.TraceMessageResponse.standings:type_name -> waybill.v1.MessageStanding
+	0,  // 33: waybill.v1.MessageStanding.state:type_name -> waybill.v1.MessageState
+	6,  // 34: waybill.v1.AdminService.GetServerInfo:input_type -> waybill.v1.GetServerInfoRequest
+	8,  // 35: waybill.v1.AdminService.CreateTopic:input_type -> waybill.v1.CreateTopicRequest
+	10, // 36: waybill.v1.AdminService.GetTopic:input_type -> waybill.v1.GetTopicRequest
+	12, // 37: waybill.v1.AdminService.ListTopics:input_type -> waybill.v1.ListTopicsRequest
+	14, // 38: waybill.v1.AdminService.UpdateTopic:input_type -> waybill.v1.UpdateTopicRequest
+	16, // 39: waybill.v1.AdminService.DeleteTopic:input_type -> waybill.v1.DeleteTopicRequest
+	18, // 40: waybill.v1.AdminService.CreateSubscription:input_type -> waybill.v1.CreateSubscriptionRequest
+	20, // 41: waybill.v1.AdminService.GetSubscription:input_type -> waybill.v1.GetSubscriptionRequest
+	22, // 42: waybill.v1.AdminService.ListSubscriptions:input_type -> waybill.v1.ListSubscriptionsRequest
+	24, // 43: waybill.v1.AdminService.UpdateSubscription:input_type -> waybill.v1.UpdateSubscriptionRequest
+	26, // 44: waybill.v1.AdminService.DeleteSubscription:input_type -> waybill.v1.DeleteSubscriptionRequest
+	28, // 45: waybill.v1.AdminService.PauseSubscription:input_type -> waybill.v1.PauseSubscriptionRequest
+	30, // 46: waybill.v1.AdminService.ResumeSubscription:input_type -> waybill.v1.ResumeSubscriptionRequest
+	32, // 47: waybill.v1.AdminService.SeekSubscription:input_type -> waybill.v1.SeekSubscriptionRequest
+	34, // 48: waybill.v1.AdminService.PeekSubscription:input_type -> waybill.v1.PeekSubscriptionRequest
+	37, // 49: waybill.v1.AdminService.TraceMessage:input_type -> waybill.v1.TraceMessageRequest
+	7,  // 50: waybill.v1.AdminService.GetServerInfo:output_type -> waybill.v1.GetServerInfoResponse
+	9,  // 51: waybill.v1.AdminService.CreateTopic:output_type -> waybill.v1.CreateTopicResponse
+	11, // 52: waybill.v1.AdminService.GetTopic:output_type -> waybill.v1.GetTopicResponse
+	13, // 53: waybill.v1.AdminService.ListTopics:output_type -> waybill.v1.ListTopicsResponse
+	15, // 54: waybill.v1.AdminService.UpdateTopic:output_type -> waybill.v1.UpdateTopicResponse
+	17, // 55: waybill.v1.AdminService.DeleteTopic:output_type -> waybill.v1.DeleteTopicResponse
+	19, // 56: waybill.v1.AdminService.CreateSubscription:output_type -> waybill.v1.CreateSubscriptionResponse
+	21, // 57: waybill.v1.AdminService.GetSubscription:output_type -> waybill.v1.GetSubscriptionResponse
+	23, // 58: waybill.v1.AdminService.ListSubscriptions:output_type -> waybill.v1.ListSubscriptionsResponse
+	25, // 59: waybill.v1.AdminService.UpdateSubscription:output_type -> waybill.v1.UpdateSubscriptionResponse
+	27, // 60: waybill.v1.AdminService.DeleteSubscription:output_type -> waybill.v1.DeleteSubscriptionResponse
+	29, // 61: waybill.v1.AdminService.PauseSubscription:output_type -> waybill.v1.PauseSubscriptionResponse
+	31, // 62: waybill.v1.AdminService.ResumeSubscription:output_type -> waybill.v1.ResumeSubscriptionResponse
+	33, // 63: waybill.v1.AdminService.SeekSubscription:output_type -> waybill.v1.SeekSubscriptionResponse
+	35, // 64: waybill.v1.AdminService.PeekSubscription:output_type -> waybill.v1.PeekSubscriptionResponse
+	38, // 65: waybill.v1.AdminService.TraceMessage:output_type -> waybill.v1.TraceMessageResponse
+	50, // [50:66] is the sub-list for method output_type
+	34, // [34:50] is the sub-list for method input_type
+	34, // [34:34] is the sub-list for extension type_name
+	34, // [34:34] is the sub-list for extension extendee
+	0,  // [0:34] is the sub-list for field type_name
 }
 
 func init() { file_waybill_v1_admin_proto_init() }
@@ -2465,7 +2555,7 @@ func file_waybill_v1_admin_proto_init() {
 	}
 	file_waybill_v1_message_proto_init()
 	file_waybill_v1_results_proto_init()
-	file_waybill_v1_admin_proto_msgTypes[30].OneofWrappers = []any{
+	file_waybill_v1_admin_proto_msgTypes[31].OneofWrappers = []any{
 		(*SeekSubscriptionRequest_Time)(nil),
 		(*SeekSubscriptionRequest_Sequence)(nil),
 	}
@@ -2475,7 +2565,7 @@ func file_waybill_v1_admin_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_waybill_v1_admin_proto_rawDesc), len(file_waybill_v1_admin_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   38,
+			NumMessages:   39,
 			NumExtensions: 0,
 			NumServices:   1,
 		},
