@@ -22,6 +22,8 @@ const (
 	Retrying
 	// Dead is a dead letter, since Due.
 	Dead
+	// Suspended was pushed and may have arrived. It waits for an operator, and is not a dead letter.
+	Suspended
 
 	stateCount
 )

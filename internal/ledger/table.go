@@ -101,7 +101,7 @@ func (t *table) order(item *Item, present bool) {
 		t.scheduled.set(present, uint64(item.Due), item.Sequence, item)
 	case Dead:
 		t.dead.set(present, item.Sequence, 0, item)
-	case Queued, stateCount:
+	case Queued, Suspended, stateCount:
 	}
 	// A scheduled item expires only once it is queued, since it may have been cancelled.
 	if item.ExpireAt != 0 && (item.State == Queued || item.State == Retrying) {

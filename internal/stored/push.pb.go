@@ -487,8 +487,8 @@ type PushEvent struct {
 	Completion   string `protobuf:"bytes,14,opt,name=completion,proto3" json:"completion,omitempty"`
 	Category     string `protobuf:"bytes,15,opt,name=category,proto3" json:"category,omitempty"`
 	Wait         int64  `protobuf:"varint,16,opt,name=wait,proto3" json:"wait,omitempty"`
-	// The sender gave the attempt up before it began, so it counts toward no limit.
-	Withdrawn bool `protobuf:"varint,17,opt,name=withdrawn,proto3" json:"withdrawn,omitempty"`
+	// The policy passes over the attempt: its sender gave it up unsent, or it found the endpoint disabled.
+	Uncounted bool `protobuf:"varint,17,opt,name=uncounted,proto3" json:"uncounted,omitempty"`
 	// For an outcome or a report.
 	Code          string `protobuf:"bytes,18,opt,name=code,proto3" json:"code,omitempty"`
 	Reference     string `protobuf:"bytes,19,opt,name=reference,proto3" json:"reference,omitempty"`
@@ -640,9 +640,9 @@ func (x *PushEvent) GetWait() int64 {
 	return 0
 }
 
-func (x *PushEvent) GetWithdrawn() bool {
+func (x *PushEvent) GetUncounted() bool {
 	if x != nil {
-		return x.Withdrawn
+		return x.Uncounted
 	}
 	return false
 }
@@ -1107,7 +1107,7 @@ const file_waybill_stored_v1_push_proto_rawDesc = "" +
 	"completion\x12\x1a\n" +
 	"\bcategory\x18\x0f \x01(\tR\bcategory\x12\x12\n" +
 	"\x04wait\x18\x10 \x01(\x03R\x04wait\x12\x1c\n" +
-	"\twithdrawn\x18\x11 \x01(\bR\twithdrawn\x12\x12\n" +
+	"\tuncounted\x18\x11 \x01(\bR\tuncounted\x12\x12\n" +
 	"\x04code\x18\x12 \x01(\tR\x04code\x12\x1c\n" +
 	"\treference\x18\x13 \x01(\tR\treference\x12\x12\n" +
 	"\x04fate\x18\x14 \x01(\tR\x04fate\x12\x1a\n" +

@@ -36,6 +36,9 @@ type State struct {
 	Backlog, InFlight, Scheduled, DeadLetters uint64
 	OldestUnsettledAge                        time.Duration
 	Paused                                    bool
+	// Parked and DisabledAt are set by a rider.
+	Parked     uint64
+	DisabledAt time.Time
 }
 
 // State counts the subscription's messages.

@@ -25,6 +25,8 @@ type Options struct {
 	Logger     *slog.Logger
 	// Signer returns a signer with the current receipt key.
 	Signer func() *receipt.Signer
+	// Rider makes the rider of a subscription that has one. It may be nil, or return nil.
+	Rider func(*Subscription) Rider
 }
 
 // Subscription is one instance's replica of a subscription.
@@ -33,6 +35,7 @@ type Subscription struct {
 	definition atomic.Pointer[stored.Subscription]
 	replica    *replica.Replica[func(*machine)]
 	receivers  receivers
+	rider      Rider
 	// filter is nil if every message passes. If filterErr is set, nothing is read from the topic.
 	filter    *filter.Filter
 	filterErr error
@@ -50,7 +53,7 @@ func Start(definition *stored.Subscription, options Options) *Subscription {
 	s := &Subscription{options: options}
 	s.definition.Store(definition)
 	s.filter, s.filterErr = filter.Compile(definition.GetFilter())
-	s.replica = replica.New(options.Log, &machine{Subscription: s}, options.Logger)
+	s.replica = replica.New(options.Log, s.newMachine(), options.Logger)
 	options.Topic.Watch(s, func() {
 		if s.listening.CompareAndSwap(true, false) {
 			s.replica.Wake()
@@ -65,6 +68,9 @@ func (s *Subscription) Close(failure publish.Failure, err error) {
 	s.StopReceiving(err)
 	s.options.Topic.Watch(s, nil)
 	s.replica.Close(failure)
+	if s.rider != nil {
+		s.rider.Close()
+	}
 }
 
 // Configure takes a newer definition.

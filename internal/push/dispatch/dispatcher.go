@@ -1,0 +1,183 @@
+// Package dispatch pushes messages and notifications to providers.
+//
+// Each subscription that pushes has a source, which rides on the subscription's log. An attempt begins
+// when a record with its intent commits, so the log's compare-and-set lets only one instance send it, and
+// one record holds both what was observed and what follows from it.
+package dispatch
+
+import (
+	"cmp"
+	"context"
+	"log/slog"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/waybill/waybill/internal/catalog"
+	"github.com/waybill/waybill/internal/problem"
+	"github.com/waybill/waybill/internal/push/adapters"
+	"github.com/waybill/waybill/internal/push/attempt"
+	"github.com/waybill/waybill/internal/service"
+	"github.com/waybill/waybill/internal/subscription"
+	"github.com/waybill/waybill/publish"
+)
+
+const (
+	retryPause = 100 * time.Millisecond
+	// recordPatience is how long a shutdown waits for the broker to store the last outcomes.
+	recordPatience = 5 * time.Second
+)
+
+// Options configures a Dispatcher.
+type Options struct {
+	Providers *adapters.Registry
+	Logger    *slog.Logger
+	// Attempted hears of each attempt, for metrics. It may be nil.
+	Attempted func(provider string, outcome attempt.Outcome, took time.Duration)
+}
+
+// phase is a part of the dispatcher's work that a shutdown ends.
+type phase struct {
+	context.Context
+	end context.CancelFunc
+}
+
+func newPhase(parent context.Context) phase {
+	ctx, end := context.WithCancel(parent)
+	return phase{ctx, end}
+}
+
+// Dispatcher is one instance's part in push delivery.
+type Dispatcher struct {
+	options Options
+	service *service.Service
+	// A shutdown ends these in turn.
+	beginning, sending, recording phase
+
+	mu      sync.Mutex
+	sources map[*source]struct{}
+	// working counts the pumps and their attempts. Once beginning has ended, only they add to it.
+	working sync.WaitGroup
+}
+
+// New returns a dispatcher. Give its Ride to the service, and then the service to Start.
+func New(options Options) *Dispatcher {
+	none := context.Background()
+	return &Dispatcher{options: options, sources: map[*source]struct{}{}, beginning: newPhase(none), sending: newPhase(none), recording: newPhase(none)}
+}
+
+// Start must come before any other call but Ride. Where there are providers, it creates the topic of
+// notifications, so that an id can be resolved before any Notify has got through.
+func (d *Dispatcher) Start(running *service.Service) {
+	d.service = running
+	if len(d.Providers()) == 0 {
+		return
+	}
+	d.working.Go(func() {
+		for d.prepareNotifications(d.beginning) != nil && sleep(d.beginning, 10*retryPause) {
+		}
+	})
+}
+
+// Ride returns the rider of a subscription that pushes, and nil for any other.
+func (d *Dispatcher) Ride(sub *subscription.Subscription) subscription.Rider {
+	if !catalog.Pushed(sub.Definition()) {
+		return nil
+	}
+	s := newSource(d, sub)
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.sources[s] = struct{}{}
+	for _, p := range s.pumps {
+		if d.beginning.Err() == nil {
+			d.working.Go(p.run)
+		}
+	}
+	return s
+}
+
+func (d *Dispatcher) forget(s *source) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	delete(d.sources, s)
+}
+
+// Drain begins no more attempts.
+func (d *Dispatcher) Drain() {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.beginning.end()
+}
+
+// Close drains, and waits for the attempts under way to end and be recorded. When ctx ends it cuts them
+// off, which makes those that had been sent ambiguous. It comes before the service is closed.
+func (d *Dispatcher) Close(ctx context.Context) {
+	d.Drain()
+	defer context.AfterFunc(ctx, func() {
+		d.sending.end()
+		time.AfterFunc(recordPatience, d.recording.end)
+	})()
+	d.working.Wait()
+	d.options.Providers.Close()
+}
+
+// Providers returns this instance's providers by name.
+func (d *Dispatcher) Providers() []*adapters.Provider { return d.options.Providers.All() }
+
+// CheckTarget says why a subscription cannot push to the named provider.
+func CheckTarget(providers *adapters.Registry, name string) error {
+	switch target, found := providers.Lookup(name); {
+	case !found:
+		return problem.InvalidArgument.Errorf("push: %s", noProvider(providers, name))
+	case !target.Capabilities().CarriesMessages:
+		return problem.InvalidArgument.Errorf("push: provider %q has type %s, and only a webhook can take a topic's messages; use Notify", name, target.Type)
+	}
+	return nil
+}
+
+// CheckTarget is CheckTarget for this instance's providers.
+func (d *Dispatcher) CheckTarget(name string) error { return CheckTarget(d.options.Providers, name) }
+
+func noProvider(providers *adapters.Registry, name string) string {
+	var names []string
+	for _, known := range providers.All() {
+		names = append(names, known.Name)
+	}
+	// What was given is not repeated unless it could be a name, since it may be an address in the wrong place.
+	text := "the provider"
+	if catalog.ValidateName("", name) == nil && (name[0] < '0' || name[0] > '9') {
+		text = "provider \"" + publish.Clip(name, 64) + "\""
+	}
+	return text + " is not in the server's config file, which has: " + cmp.Or(strings.Join(names, ", "), "none")
+}
+
+// source returns the source of the named subscription.
+func (d *Dispatcher) source(ctx context.Context, name string) (*source, error) {
+	sub, err := d.service.Subscription(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	if s, pushes := sub.Rider().(*source); pushes {
+		return s, nil
+	}
+	return nil, problem.WrongState.Errorf("subscription %q does not push", name)
+}
+
+// allSources returns the sources by the names of their subscriptions.
+func (d *Dispatcher) allSources() []*source {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return slices.SortedFunc(maps.Keys(d.sources), func(a, b *source) int { return strings.Compare(a.name, b.name) })
+}
+
+// sleep reports whether the wait passed before ctx ended.
+func sleep(ctx context.Context, wait time.Duration) bool {
+	select {
+	case <-time.After(wait):
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}
