@@ -36,6 +36,7 @@ type Client struct {
 	evidence    waybillv1.EvidenceServiceClient
 	admin       waybillv1.AdminServiceClient
 	deadLetters waybillv1.DeadLetterServiceClient
+	push        waybillv1.PushServiceClient
 }
 
 // New returns a client of the server at address, which is HOST:PORT, or several of those separated by commas.
@@ -61,6 +62,7 @@ func New(address string, options ...Option) (*Client, error) {
 		evidence:    waybillv1.NewEvidenceServiceClient(conn),
 		admin:       waybillv1.NewAdminServiceClient(conn),
 		deadLetters: waybillv1.NewDeadLetterServiceClient(conn),
+		push:        waybillv1.NewPushServiceClient(conn),
 	}, nil
 }
 

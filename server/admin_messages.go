@@ -74,6 +74,7 @@ var messageStates = map[ledger.State]waybillv1.MessageState{
 	ledger.Scheduled: waybillv1.MessageState_MESSAGE_STATE_SCHEDULED,
 	ledger.Leased:    waybillv1.MessageState_MESSAGE_STATE_IN_FLIGHT,
 	ledger.Retrying:  waybillv1.MessageState_MESSAGE_STATE_RETRYING,
+	ledger.Suspended: waybillv1.MessageState_MESSAGE_STATE_PARKED,
 	ledger.Dead:      waybillv1.MessageState_MESSAGE_STATE_DEAD_LETTER,
 }
 

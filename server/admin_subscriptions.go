@@ -27,6 +27,9 @@ var subscriptionSetters = setters[catalog.SubscriptionSettings, *waybillv1.Subsc
 	"max_backoff": func(s *catalog.SubscriptionSettings, in *waybillv1.Subscription) {
 		s.MaxBackoff = in.GetMaxBackoff().AsDuration()
 	},
+	"push": func(s *catalog.SubscriptionSettings, in *waybillv1.Subscription) {
+		s.PushProvider = in.GetPush().GetProvider()
+	},
 	"backoff": func(s *catalog.SubscriptionSettings, in *waybillv1.Subscription) {
 		if s.Backoff = nil; in.GetBackoff() != nil {
 			s.Backoff = new(in.GetBackoff().AsDuration())
@@ -42,10 +45,14 @@ func subscriptionToProto(info service.SubscriptionInfo) *waybillv1.Subscription 
 		Backoff: durationToProto(definition.GetBackoff()), MaxBackoff: durationToProto(definition.GetMaxBackoff()),
 		CreatedAt: convert.TimeToProto(stored.Time(definition.GetCreatedAt())),
 	}
+	if catalog.Pushed(definition) {
+		describePushed(out, definition)
+	}
 	if state := info.State; state != nil {
 		out.State = &waybillv1.SubscriptionState{
 			Backlog: state.Backlog, OldestUnsettledAge: durationpb.New(state.OldestUnsettledAge), InFlight: state.InFlight,
 			Scheduled: state.Scheduled, DeadLetters: state.DeadLetters, Paused: state.Paused,
+			Parked: state.Parked, DisabledAt: convert.TimeToProto(state.DisabledAt),
 		}
 	}
 	return out
@@ -60,6 +67,9 @@ func (s adminServer) subscriptionAfter(ctx context.Context, name string, change 
 func (s adminServer) CreateSubscription(ctx context.Context, request *waybillv1.CreateSubscriptionRequest) (*waybillv1.CreateSubscriptionResponse, error) {
 	wanted := request.GetSubscription()
 	created, err := s.subscriptionAfter(ctx, wanted.GetName(), func(ctx context.Context) error {
+		if err := s.checkPushTarget(wanted); err != nil {
+			return err
+		}
 		return s.service.CreateSubscription(ctx, wanted.GetName(), wanted.GetTopic(), wanted.GetFilter(), subscriptionSetters.all(wanted))
 	})
 	return &waybillv1.CreateSubscriptionResponse{Subscription: created}, err
@@ -84,6 +94,9 @@ func (s adminServer) UpdateSubscription(ctx context.Context, request *waybillv1.
 		differs := func(given, current string) bool { return given != "" && given != current }
 		if current := found.Definition(); request.GetUpdateMask() == nil && (differs(wanted.GetTopic(), current.GetTopic()) || differs(wanted.GetFilter(), current.GetFilter())) {
 			return problem.InvalidArgument.Errorf("topic and filter cannot be changed; create another subscription")
+		}
+		if err := s.checkPushTarget(wanted); err != nil {
+			return err
 		}
 		return s.service.UpdateSubscription(ctx, wanted.GetName(), edit)
 	})

@@ -61,7 +61,7 @@ func (a *audit) refused(ctx context.Context, method string, cause error) {
 func (a *audit) acted(ctx context.Context, method string, rule rule, request, response any, err error) {
 	attributes := whoAndWhat(ctx, method)
 	for _, need := range rule.needs {
-		name, _ := textAt(request, need.field)
+		name, _ := need.nameIn(request)
 		attributes = append(attributes, string(need.kind), publish.Clip(name, maxAuditedBytes))
 	}
 	if message, isProto := request.(proto.Message); isProto {

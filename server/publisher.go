@@ -77,10 +77,15 @@ func (s publisherServer) begin(ctx context.Context, batch service.Batch, message
 	for i, message := range messages {
 		batch.Messages[i] = convert.MessageFromProto(message)
 	}
+	return s.service.Publish(ctx, fromCaller(ctx, batch, len(messages))), nil
+}
+
+// fromCaller adds to a batch what the transport knows, and counts its messages against the caller's rate.
+func fromCaller(ctx context.Context, batch service.Batch, messages int) service.Batch {
 	caller := auth.CallerOf(ctx)
-	batch.Producer, batch.Refusal = caller.Name(), caller.Admit(len(messages))
+	batch.Producer, batch.Refusal = caller.Name(), caller.Admit(messages)
 	batch.Retried = len(metadata.ValueFromIncomingContext(ctx, "grpc-previous-rpc-attempts")) > 0
-	return s.service.Publish(ctx, batch), nil
+	return batch
 }
 
 func sinceForAll(since *timestamppb.Timestamp) func(string) time.Time {

@@ -8,6 +8,7 @@ import (
 	"google.golang.org/protobuf/reflect/protoreflect"
 
 	"github.com/waybill/waybill/internal/auth"
+	"github.com/waybill/waybill/internal/catalog"
 	"github.com/waybill/waybill/internal/problem"
 )
 
@@ -33,6 +34,8 @@ type need struct {
 	kind auth.Kind
 	// field is a path, such as "topic.name".
 	field string
+	// name takes the place of field where the method itself says what it is about.
+	name string
 	// rights are alternatives.
 	rights   auth.Rights
 	optional bool
@@ -51,6 +54,10 @@ func onTopicIn(field string, rights auth.Rights) rule {
 
 func onSubscriptionIn(field string, rights auth.Rights) rule {
 	return rule{audience: authenticated, needs: []need{{kind: auth.Subscription, field: field, rights: rights}}}
+}
+
+func onNotifications(kind auth.Kind, rights auth.Rights) rule {
+	return rule{audience: authenticated, needs: []need{{kind: kind, name: catalog.Notifications, rights: rights}}}
 }
 
 func (r rule) and(other rule) rule {
@@ -86,7 +93,7 @@ func (r rule) allows(caller *auth.Caller, request any) error {
 		return err
 	}
 	for _, need := range r.needs {
-		name, found := textAt(request, need.field)
+		name, found := need.nameIn(request)
 		if !found {
 			return errNoRule
 		}
@@ -98,6 +105,13 @@ func (r rule) allows(caller *auth.Caller, request any) error {
 		}
 	}
 	return nil
+}
+
+func (n need) nameIn(request any) (name string, found bool) {
+	if n.name != "" {
+		return n.name, true
+	}
+	return textAt(request, n.field)
 }
 
 // textAt reads a string field. Found is false if the request's type has no such field.

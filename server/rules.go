@@ -39,6 +39,14 @@ var rules = map[string]rule{
 	v1.DeadLetterService_RedriveDeadLetters_FullMethodName: onSubscriptionIn("subscription", auth.Admin).logged(),
 	v1.DeadLetterService_DiscardDeadLetters_FullMethodName: onSubscriptionIn("subscription", auth.Admin).logged(),
 
+	v1.PushService_Notify_FullMethodName:              onNotifications(auth.Topic, auth.Publish),
+	v1.PushService_ListPushDeliveries_FullMethodName:  onSubscriptionIn("subscription", mayFollowPush).orPerItem(),
+	v1.PushService_WatchPushDeliveries_FullMethodName: onSubscriptionIn("subscription", mayFollowPush),
+	v1.PushService_ResolvePushDelivery_FullMethodName: onSubscriptionIn("subscription", auth.Admin).logged(),
+	v1.PushService_ListInvalidContacts_FullMethodName: onNotifications(auth.Subscription, auth.Subscribe),
+	v1.PushService_ClearInvalidContact_FullMethodName: onNotifications(auth.Subscription, auth.Admin).logged(),
+	v1.PushService_ListProviders_FullMethodName:       onNotifications(auth.Subscription, mayFollowPush),
+
 	v1.AdminService_GetServerInfo_FullMethodName: anyCaller,
 	v1.AdminService_CreateTopic_FullMethodName:   onTopicIn("topic.name", auth.Admin).logged(),
 	v1.AdminService_GetTopic_FullMethodName:      onTopicIn("name", auth.AnyRight),

@@ -18,6 +18,7 @@ import (
 
 	waybillv1 "github.com/waybill/waybill/gen/waybill/v1"
 	"github.com/waybill/waybill/internal/auth"
+	"github.com/waybill/waybill/internal/push/dispatch"
 	"github.com/waybill/waybill/internal/service"
 	"github.com/waybill/waybill/publish"
 )
@@ -34,6 +35,7 @@ const (
 // Options configures a Server.
 type Options struct {
 	Service *service.Service
+	Push    *dispatch.Dispatcher
 	Logger  *slog.Logger
 	Version string
 	// Guard gives the TLS settings and authenticates callers. Without one, everyone may do everything.
@@ -81,6 +83,7 @@ func New(options Options) *Server {
 	waybillv1.RegisterEvidenceServiceServer(s, evidenceServer{Server: s})
 	waybillv1.RegisterDeadLetterServiceServer(s, deadLetterServer{Server: s})
 	waybillv1.RegisterAdminServiceServer(s, adminServer{Server: s})
+	waybillv1.RegisterPushServiceServer(s, pushServer{Server: s})
 	grpc_health_v1.RegisterHealthServer(s.grpc, healthServer{s.health, s.draining})
 	reflection.Register(s.grpc)
 	return s

@@ -68,7 +68,7 @@ func codeOf(reason problem.Reason) codes.Code {
 		return codes.NotFound
 	case problem.AlreadyExists:
 		return codes.AlreadyExists
-	case problem.HoldsUnsettled, problem.NotScheduled, problem.TooLate:
+	case problem.HoldsUnsettled, problem.NotScheduled, problem.TooLate, problem.WrongState:
 		return codes.FailedPrecondition
 	case problem.LimitReached, problem.RateLimited:
 		return codes.ResourceExhausted

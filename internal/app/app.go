@@ -22,6 +22,8 @@ import (
 	"github.com/waybill/waybill/internal/config"
 	"github.com/waybill/waybill/internal/datadir"
 	"github.com/waybill/waybill/internal/metrics"
+	"github.com/waybill/waybill/internal/push/adapters"
+	"github.com/waybill/waybill/internal/push/dispatch"
 	"github.com/waybill/waybill/internal/service"
 	"github.com/waybill/waybill/internal/tracing"
 	"github.com/waybill/waybill/server"
@@ -46,6 +48,8 @@ type Config struct {
 	// Access is open by default, which allows loopback addresses only.
 	Access       auth.Config
 	Declarations service.Declarations
+	Providers    []adapters.Config
+	Push         adapters.Settings
 	// DrainTimeout and Keepalive default to those of config.Default.
 	DrainTimeout, Keepalive time.Duration
 	Version                 string
@@ -64,6 +68,7 @@ func ConfigOf(settings *config.Config) Config {
 			CredentialsFile: settings.NATSCreds, CAFile: settings.NATSCA, CertFile: settings.NATSCert, KeyFile: settings.NATSKey,
 		},
 		Access: settings.Access, Declarations: settings.Declarations(), DrainTimeout: settings.DrainTimeout, Keepalive: settings.Keepalive,
+		Providers: settings.Providers, Push: settings.Push,
 	}
 }
 
@@ -86,6 +91,7 @@ type App struct {
 	conn    *broker.Conn
 	metrics *metrics.Metrics
 	service *service.Service
+	push    *dispatch.Dispatcher
 	// serving is set once every step of the start is done.
 	serving atomic.Bool
 	failed  chan error
@@ -101,8 +107,8 @@ func Start(ctx context.Context, config Config) (*App, error) {
 	a := &App{config: config.withDefaults(), routes: http.NewServeMux(), metrics: metrics.New(), failed: make(chan error, 1)}
 	// Close undoes the steps in reverse. HTTP comes early, so that liveness answers through a long recovery or drain.
 	for _, step := range []func(context.Context) error{
-		a.openGuard, a.openDataDir, a.listen, a.serveHTTP, a.openBroker, a.finishRestore, a.startService, a.declare, a.awaitReady,
-		a.mountMetrics, a.serveGRPC,
+		a.openGuard, a.buildProviders, a.openDataDir, a.listen, a.serveHTTP, a.openBroker, a.finishRestore, a.startService, a.startPush,
+		a.declare, a.awaitReady, a.mountMetrics, a.serveGRPC, a.drainPushFirst,
 	} {
 		if err := step(ctx); err != nil {
 			return nil, errors.Join(err, a.Close())
@@ -142,7 +148,7 @@ func (a *App) bind(address, flag string) (net.Listener, error) {
 }
 
 func (a *App) startService(context.Context) (err error) {
-	options := service.Options{Conn: a.conn, DataDir: a.dir.Path, Logger: a.config.Logger, Declarations: a.config.Declarations}
+	options := service.Options{Conn: a.conn, DataDir: a.dir.Path, Logger: a.config.Logger, Declarations: a.config.Declarations, Rider: a.push.Ride}
 	if a.httpListener != nil {
 		options.Observer = a.metrics
 	}
@@ -167,7 +173,7 @@ func (a *App) awaitReady(ctx context.Context) error {
 
 func (a *App) serveGRPC(context.Context) error {
 	api := server.New(server.Options{
-		Service: a.service, Logger: a.config.Logger, Version: a.config.Version, Guard: a.guard,
+		Service: a.service, Push: a.push, Logger: a.config.Logger, Version: a.config.Version, Guard: a.guard,
 		Keepalive: a.config.Keepalive, GRPC: tracing.ServerOptions(a.config.Traces),
 	})
 	go func() { a.fail(api.Serve(a.grpcListener)) }()

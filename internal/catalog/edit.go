@@ -41,7 +41,7 @@ func (c *Catalog) CreateTopic(ctx context.Context, name string, settings TopicSe
 // CreateSubscription adds a subscription. The caller has checked the filter.
 func (c *Catalog) CreateSubscription(ctx context.Context, name, topic, filter string, settings SubscriptionSettings) error {
 	subscription := &stored.Subscription{Name: name, Uid: rand.Uint64(), CreatedAt: time.Now().UnixNano(), Topic: topic, Filter: filter}
-	if err := cmp.Or(ValidateName("name", name), ValidateName("topic", topic), settings.applyTo(subscription)); err != nil {
+	if err := cmp.Or(ValidateName("name", name), ValidateName("topic", topic), settings.applyTo(subscription), checkReserved(subscription)); err != nil {
 		return err
 	}
 	return c.create(ctx, SubscriptionLog(subscription.GetUid()), "Waybill subscription "+name, func(view *View) error {
@@ -107,7 +107,7 @@ func (c *Catalog) UpdateSubscription(ctx context.Context, name string, edit func
 		}
 		settings, updated := SubscriptionSettingsOf(subscription), proto.CloneOf(subscription)
 		edit(&settings)
-		err := settings.applyTo(updated)
+		err := cmp.Or(settings.checkKind(subscription), settings.applyTo(updated))
 		if err == nil && !proto.Equal(subscription, updated) {
 			view.Subscriptions[name] = updated
 		}
@@ -133,6 +133,10 @@ func (c *Catalog) DeleteTopic(ctx context.Context, topic *stored.Topic) error {
 
 // DeleteSubscription removes this very subscription, if it still exists. DeleteDoomedLogs frees its data.
 func (c *Catalog) DeleteSubscription(ctx context.Context, subscription *stored.Subscription) error {
+	if subscription.GetName() == Notifications {
+		// The one made in its place would send every kept notification again.
+		return problem.WrongState.Errorf("subscription %s can be deleted only with its topic", Notifications)
+	}
 	return c.change(ctx, func(view *View) error {
 		if view.Subscriptions[subscription.GetName()].GetUid() == subscription.GetUid() {
 			view.removeSubscription(subscription)

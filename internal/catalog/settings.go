@@ -81,13 +81,16 @@ type SubscriptionSettings struct {
 	Backoff *time.Duration
 	// MaxBackoff defaults to 10 minutes, or Backoff if that is longer.
 	MaxBackoff time.Duration
+	// PushProvider names the provider to which Waybill pushes the messages. Lease must then be zero, and the
+	// other settings default to the provider's.
+	PushProvider string
 }
 
 // SubscriptionSettingsOf returns a subscription's settings.
 func SubscriptionSettingsOf(subscription *stored.Subscription) SubscriptionSettings {
 	return SubscriptionSettings{
 		time.Duration(subscription.GetLease()), subscription.GetMaxDeliveries(),
-		new(time.Duration(subscription.GetBackoff())), time.Duration(subscription.GetMaxBackoff()),
+		new(time.Duration(subscription.GetBackoff())), time.Duration(subscription.GetMaxBackoff()), subscription.GetPushProvider(),
 	}
 }
 
@@ -95,6 +98,9 @@ func SubscriptionSettingsOf(subscription *stored.Subscription) SubscriptionSetti
 func (s SubscriptionSettings) Validate() error { return s.applyTo(&stored.Subscription{}) }
 
 func (s SubscriptionSettings) applyTo(subscription *stored.Subscription) error {
+	if s.PushProvider != "" || subscription.GetName() == Notifications {
+		return s.applyToPushed(subscription)
+	}
 	lease, backoff := cmp.Or(s.Lease, 30*time.Second), time.Second
 	if s.Backoff != nil {
 		backoff = *s.Backoff

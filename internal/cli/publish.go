@@ -120,18 +120,24 @@ func (p *publication) readFlags(now time.Time) error {
 		}
 		p.message.ExpireAt = now.Add(p.expireIn).Truncate(time.Millisecond)
 	}
-	p.message.Attributes = map[string]string{}
-	for _, pair := range p.attributes {
+	var err error
+	p.message.Attributes, err = keyValues("--attr", p.attributes)
+	return err
+}
+
+func keyValues(flag string, pairs []string) (map[string]string, error) {
+	values := map[string]string{}
+	for _, pair := range pairs {
 		key, value, found := strings.Cut(pair, "=")
 		if !found {
-			return usagef("--attr takes KEY=VALUE")
+			return nil, usagef("%s takes KEY=VALUE", flag)
 		}
-		if _, twice := p.message.Attributes[key]; twice {
-			return usagef("--attr %q is given twice", key)
+		if _, twice := values[key]; twice {
+			return nil, usagef("%s %q is given twice", flag, key)
 		}
-		p.message.Attributes[key] = value
+		values[key] = value
 	}
-	return nil
+	return values, nil
 }
 
 func (p *publication) publishOne(ctx context.Context) (err error) {
@@ -148,6 +154,10 @@ func (p *publication) publishOne(ctx context.Context) (err error) {
 	} else {
 		result, _ = p.client.Publish(ctx, p.args[0], p.message, client.UnresolvedSince(p.since))
 	}
+	return p.conclude(result)
+}
+
+func (p *publication) conclude(result publish.Result) exitStatus {
 	p.printResult(result)
 	failure, _ := result.Failure()
 	if p.advise(failure); result.Completion() == publish.Ambiguous {

@@ -71,5 +71,5 @@ func (p *publication) retryCommand(since time.Time) verbatim {
 			words = append(words, flagWords(flag)...)
 		}
 	})
-	return p.suggest("publish", p.args, words...)
+	return p.suggest(p.cmd.Name(), p.cmd.Flags().Args(), words...)
 }

@@ -68,6 +68,7 @@ Exit status: 0 confirmed, settled, released or held; 3 rejected or withdrawn;
 	}
 	addSection(root, "Run:", newServeCommand(), newDemoCommand(), newConfigCommand(), newBackupCommand(), newRestoreCommand(), newMarkRestoredCommand())
 	addSection(root, "Send and receive:", newPublishCommand(), newCancelCommand(), newReceiveCommand(), newSettleCommand(), newExtendCommand())
+	addSection(root, "Push to webhooks, mail and phones:", newNotifyCommand(), newPushCommand())
 	addSection(root, "Find out what happened:", newLookupCommand(), newResolveCommand(), newUnresolvedCommand(), newTraceCommand())
 	addSection(root, "Manage:", newTopicCommand(), newSubscriptionCommand(), newDeadLetterCommand(), newTokenCommand())
 	root.AddCommand(newStatusCommand(), newBenchCommand(), newVersionCommand())

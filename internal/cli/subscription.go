@@ -23,6 +23,10 @@ func subscriptionSettings(cmd *cobra.Command, subscription *client.Subscription)
 	settings.Uint32Var(&subscription.MaxDeliveries, "max-deliveries", 0, "make a message a dead letter after `N` deliveries (default 10)")
 	settings.Var(newSettingFlag(&subscription.Backoff), "backoff", "the wait before a second delivery; it doubles each time (default 1s)")
 	settings.Var(newSettingFlag(&subscription.MaxBackoff), "max-backoff", "the longest such wait (default 10m)")
+	settings.Func("push", "push the messages to this webhook `PROVIDER`, whose retry settings are then the defaults", func(name string) error {
+		subscription.Push = &waybillv1.PushTarget{Provider: name}
+		return nil
+	})
 	cmd.Flags().AddFlagSet(settings)
 	return settings
 }
@@ -66,6 +70,9 @@ func newSubscriptionListCommand() *cobra.Command {
 }
 
 func activity(state *waybillv1.SubscriptionState) string {
+	if state.GetDisabledAt() != nil {
+		return "paused by 410 Gone"
+	}
 	if state.GetPaused() {
 		return "paused"
 	}
@@ -116,7 +123,10 @@ func (p *printer) printSubscription(subscription *client.Subscription, err error
 	p.field("topic", subscription.GetTopic())
 	p.field("filter", subscription.GetFilter())
 	p.field("lease", subscription.GetLease())
-	p.field("max deliveries", subscription.GetMaxDeliveries())
+	p.field("push to", subscription.GetPush().GetProvider())
+	if limit := subscription.GetMaxDeliveries(); limit > 0 {
+		p.field("max deliveries", limit)
+	}
 	p.field("backoff", subscription.GetBackoff())
 	p.field("max backoff", subscription.GetMaxBackoff())
 	p.field("created", subscription.GetCreatedAt())
@@ -127,6 +137,9 @@ func (p *printer) printSubscription(subscription *client.Subscription, err error
 		p.field("in flight", state.GetInFlight())
 		p.field("scheduled", state.GetScheduled())
 		p.field("dead letters", state.GetDeadLetters())
+		if subscription.GetPush() != nil {
+			p.field("parked", state.GetParked())
+		}
 	}
 	return nil
 }

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/waybill/waybill/internal/auth"
+	"github.com/waybill/waybill/internal/push/adapters"
 )
 
 // Config is the one definition of every setting. The yaml tag is the key in the file. A field with a help tag is
@@ -38,6 +39,9 @@ type Config struct {
 
 	Topics        []Topic        `yaml:"topics"`
 	Subscriptions []Subscription `yaml:"subscriptions"`
+
+	Providers []adapters.Config `yaml:"providers"`
+	Push      adapters.Settings `yaml:"push"`
 }
 
 // nestedSettings are the keys inside sections that also have a flag and a variable.
@@ -73,6 +77,7 @@ func (c *Config) check(r *report) {
 	c.checkAccess(r)
 	c.checkNATS(r)
 	c.checkDeclarations(r)
+	c.checkPush(r)
 }
 
 func (c *Config) checkAccess(r *report) {

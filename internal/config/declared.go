@@ -39,10 +39,11 @@ type Subscription struct {
 	MaxDeliveries uint32         `yaml:"max_deliveries" zero:"refuse"`
 	Backoff       *time.Duration `yaml:"backoff"`
 	MaxBackoff    time.Duration  `yaml:"max_backoff" zero:"refuse"`
+	Push          *PushTarget    `yaml:"push"`
 }
 
 func (s *Subscription) settings() catalog.SubscriptionSettings {
-	return catalog.SubscriptionSettings{Lease: s.Lease, MaxDeliveries: s.MaxDeliveries, Backoff: s.Backoff, MaxBackoff: s.MaxBackoff}
+	return catalog.SubscriptionSettings{Lease: s.Lease, MaxDeliveries: s.MaxDeliveries, Backoff: s.Backoff, MaxBackoff: s.MaxBackoff, PushProvider: s.Push.provider()}
 }
 
 // Validate returns what the server would refuse.

@@ -19,6 +19,7 @@ const (
 	HoldsUnsettled       Reason = "HOLDS_UNSETTLED"
 	NotScheduled         Reason = "NOT_SCHEDULED"
 	TooLate              Reason = "TOO_LATE"
+	WrongState           Reason = "WRONG_STATE"
 	LimitReached         Reason = "LIMIT_REACHED"
 	BrokerUnavailable    Reason = "BROKER_UNAVAILABLE"
 	ShuttingDown         Reason = "SHUTTING_DOWN"

@@ -184,9 +184,9 @@ func (s *Service) checkSettled(ctx context.Context, name string) error {
 	if err != nil {
 		return err
 	}
-	if state := info.State; state.Backlog+state.Scheduled+state.DeadLetters > 0 {
+	if state := info.State; state.Backlog+state.Parked+state.Scheduled+state.DeadLetters > 0 {
 		return problem.HoldsUnsettled.Errorf("subscription %q holds %d unsettled messages, %d scheduled ones and %d dead letters; delete with force to lose them",
-			name, state.Backlog, state.Scheduled, state.DeadLetters)
+			name, state.Backlog+state.Parked, state.Scheduled, state.DeadLetters)
 	}
 	return nil
 }

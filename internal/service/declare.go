@@ -79,6 +79,8 @@ func (d DeclaredSubscription) conflictWith(view *catalog.View) error {
 		return fmt.Errorf("%w: subscription %q is on topic %q, not %q. %s", ErrCannotDeclare, d.Name, existing.GetTopic(), d.Topic, remedy)
 	case existing.GetFilter() != d.Filter:
 		return fmt.Errorf("%w: subscription %q has the filter %q, not %q. %s", ErrCannotDeclare, d.Name, existing.GetFilter(), d.Filter, remedy)
+	case (existing.GetPushProvider() == "") != (d.Settings.PushProvider == ""):
+		return fmt.Errorf("%w: subscription %q differs in whether it has push. %s", ErrCannotDeclare, d.Name, remedy)
 	}
 	return nil
 }
@@ -144,10 +146,14 @@ func (d DeclaredSubscription) overlay(settings *catalog.SubscriptionSettings) {
 	settings.Lease = cmp.Or(d.Settings.Lease, settings.Lease)
 	settings.MaxDeliveries = cmp.Or(d.Settings.MaxDeliveries, settings.MaxDeliveries)
 	settings.Backoff = cmp.Or(d.Settings.Backoff, settings.Backoff)
+	if settings.PushProvider = d.Settings.PushProvider; settings.PushProvider != "" && cmp.Or(d.Settings.MaxBackoff, settings.MaxBackoff) == 0 {
+		// The provider's max_wait applies.
+		return
+	}
 	settings.MaxBackoff = cmp.Or(d.Settings.MaxBackoff, max(settings.MaxBackoff, *settings.Backoff))
 	settings.Backoff = new(min(*settings.Backoff, settings.MaxBackoff))
 }
 
 func describeSettings(s catalog.SubscriptionSettings) string {
-	return fmt.Sprintf("{Lease:%s MaxDeliveries:%d Backoff:%s MaxBackoff:%s}", s.Lease, s.MaxDeliveries, *s.Backoff, s.MaxBackoff)
+	return fmt.Sprintf("{Lease:%s MaxDeliveries:%d Backoff:%s MaxBackoff:%s Push:%s}", s.Lease, s.MaxDeliveries, *s.Backoff, s.MaxBackoff, s.PushProvider)
 }

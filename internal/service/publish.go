@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/waybill/waybill/internal/catalog"
 	"github.com/waybill/waybill/internal/topic"
 	"github.com/waybill/waybill/publish"
 )
@@ -28,6 +29,8 @@ type Batch struct {
 	// Retried says that the transport has made an earlier attempt, whose result the caller never saw.
 	Retried bool
 	Atomic  bool
+	// Notifications says that the messages are checked notifications, which are all that their topic takes.
+	Notifications bool
 	// Refusal turns the batch away, with evidence like any other, for a cause that the transport found.
 	Refusal publish.Failure
 }
@@ -53,6 +56,9 @@ func (s *Service) Publish(ctx context.Context, batch Batch) *Publishing {
 	ctx, p.cancel = context.WithDeadline(ctx, brokerDeadline)
 
 	refusal := batch.Refusal
+	if !refusal.Valid() && batch.Topic == catalog.Notifications && !batch.Notifications {
+		refusal = publish.CodeInvalidArgument.Failure("topic " + catalog.Notifications + " takes only notifications; send one with Notify")
+	}
 	if refusal.Valid() {
 		p.topic = s.running.Load().topics[batch.Topic]
 	} else if found, err := s.Topic(ctx, batch.Topic); err != nil {

@@ -96,7 +96,7 @@ func (s *Service) runSubscription(existing *subscription.Subscription, definitio
 	conn, uid := s.options.Conn, definition.GetUid()
 	started := subscription.Start(definition, subscription.Options{
 		Log: conn.Log(catalog.SubscriptionLog(uid)), Shelf: conn.Log(catalog.ShelfLog(uid)), Topic: source, Cache: s.cache,
-		Logger: s.options.Logger.With("subscription", definition.GetName()), Signer: s.signer,
+		Logger: s.options.Logger.With("subscription", definition.GetName()), Signer: s.signer, Rider: s.options.Rider,
 	})
 	if s.draining.Load() {
 		started.StopReceiving(problem.ShuttingDown.Errorf(shuttingDown))

@@ -18,6 +18,7 @@ import (
 	"github.com/waybill/waybill/internal/evidence"
 	"github.com/waybill/waybill/internal/problem"
 	"github.com/waybill/waybill/internal/receipt"
+	"github.com/waybill/waybill/internal/subscription"
 	"github.com/waybill/waybill/internal/topic"
 	"github.com/waybill/waybill/publish"
 	"github.com/waybill/waybill/settlement"
@@ -42,6 +43,8 @@ type Options struct {
 	Logger  *slog.Logger
 	// Observer may be nil.
 	Observer Observer
+	// Rider pushes a subscription's messages, if it is one that is pushed. It may be nil.
+	Rider func(*subscription.Subscription) subscription.Rider
 	// Declarations, if there are any, keep the instance from being ready until Declare has succeeded.
 	Declarations Declarations
 }

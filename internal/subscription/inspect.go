@@ -76,6 +76,9 @@ func (m *machine) state() (State, error) {
 	if oldest != 0 {
 		state.OldestUnsettledAge = max(0, m.now.Sub(stored.Time(oldest)))
 	}
+	if m.rider != nil {
+		m.rider.Describe(&state)
+	}
 	return state, nil
 }
 

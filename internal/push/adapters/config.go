@@ -17,6 +17,9 @@ import (
 type Settings struct {
 	// AllowNetworks lists the private ranges that providers may reach, as CIDRs. Default: none.
 	AllowNetworks []string `yaml:"allow_networks,omitempty"`
+	// LeaseMargin is how much longer than its provider's timeout an attempt is leased. An attempt must begin
+	// within half of it, and the other half allows for clocks that disagree. Default: 10s.
+	LeaseMargin time.Duration `yaml:"lease_margin,omitempty" zero:"refuse"`
 }
 
 // Config is one entry of the "providers" list of the config file. A key with a
@@ -33,23 +36,23 @@ type Config struct {
 	SecretFile string `yaml:"secret_file,omitempty"`
 
 	// Timeout bounds one attempt. Default: 30s, and 10m for SMTP.
-	Timeout time.Duration `yaml:"timeout,omitempty"`
+	Timeout time.Duration `yaml:"timeout,omitempty" zero:"refuse"`
 	// Concurrency is how many attempts one instance has under way. Default: 64, and 8 for SMTP.
-	Concurrency int `yaml:"concurrency,omitempty"`
+	Concurrency int `yaml:"concurrency,omitempty" zero:"refuse"`
 	// Rate is attempts a second from one instance. Default: no limit.
 	Rate float64 `yaml:"rate,omitempty"`
 	// BreakerFailures is how many failures in a row open the circuit. Default: 10.
-	BreakerFailures int `yaml:"breaker_failures,omitempty"`
+	BreakerFailures int `yaml:"breaker_failures,omitempty" zero:"refuse"`
 	// BreakerCooldown is how long the circuit first stays open. Default: 1s.
-	BreakerCooldown time.Duration `yaml:"breaker_cooldown,omitempty"`
+	BreakerCooldown time.Duration `yaml:"breaker_cooldown,omitempty" zero:"refuse"`
 	// MaxAttempts is how many attempts one contact point gets. Default: 10, and 36 for a webhook.
-	MaxAttempts int `yaml:"max_attempts,omitempty"`
+	MaxAttempts int `yaml:"max_attempts,omitempty" zero:"refuse"`
 	// Backoff is the first wait between attempts. Default: 1s.
-	Backoff time.Duration `yaml:"backoff,omitempty"`
+	Backoff time.Duration `yaml:"backoff,omitempty" zero:"refuse"`
 	// MaxWait caps backoff and Retry-After. Default: 1h.
-	MaxWait time.Duration `yaml:"max_wait,omitempty"`
+	MaxWait time.Duration `yaml:"max_wait,omitempty" zero:"refuse"`
 	// ReconcileWindow is how long an ambiguous attempt waits for a callback. Default: 15m.
-	ReconcileWindow time.Duration `yaml:"reconcile_window,omitempty" for:"ses twilio"`
+	ReconcileWindow time.Duration `yaml:"reconcile_window,omitempty" zero:"refuse" for:"ses twilio"`
 
 	// ReceiverDeduplicates says whether the receiver drops a webhook-id that it has seen.
 	ReceiverDeduplicates *bool `yaml:"receiver_deduplicates,omitempty" for:"webhook!"`

@@ -3,12 +3,14 @@
 package adapters
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
 	"time"
+	"unicode"
 
 	"github.com/waybill/waybill/internal/push/health"
 	"github.com/waybill/waybill/internal/push/outbound"
@@ -52,6 +54,9 @@ func (p *Provider) Contact() policy.Contact {
 
 // Registry holds the providers by name.
 type Registry struct {
+	// LeaseMargin is Settings.LeaseMargin, or its default.
+	LeaseMargin time.Duration
+
 	providers map[string]*Provider
 }
 
@@ -62,16 +67,18 @@ func Build(configs []Config, settings Settings, getenv func(string) string) (*Re
 	if err != nil {
 		return nil, err
 	}
-	r := &Registry{providers: map[string]*Provider{}}
+	r := &Registry{LeaseMargin: cmp.Or(settings.LeaseMargin, 10*time.Second), providers: map[string]*Provider{}}
+	if err := within("push.lease_margin", r.LeaseMargin, 100*time.Millisecond, time.Hour); err != nil {
+		return nil, err
+	}
 	var problems []error
-	for i, config := range configs {
+	for _, config := range configs {
 		if _, taken := r.providers[config.Name]; taken {
 			problems = append(problems, fmt.Errorf("provider %q: the name is used twice", config.Name))
 			continue
 		}
 		if !provider.ValidID(config.Name) {
-			problems = append(problems, fmt.Errorf("provider number %d: name %q must be 1 to %d letters, digits, hyphens or underscores",
-				i+1, config.Name, provider.MaxIDLength))
+			problems = append(problems, fmt.Errorf("provider name %q must be 1 to %d letters, digits, hyphens or underscores", config.Name, provider.MaxIDLength))
 			continue
 		}
 		if r.providers[config.Name], err = build(config, guard, getenv); err != nil {
@@ -123,6 +130,27 @@ func (r *Registry) Lookup(name string) (*Provider, bool) {
 // All returns the providers in order of name.
 func (r *Registry) All() []*Provider {
 	return slices.SortedFunc(maps.Values(r.providers), func(a, b *Provider) int { return strings.Compare(a.Name, b.Name) })
+}
+
+// Unknown says that a provider is not configured, and which are.
+func (r *Registry) Unknown(name string) error {
+	// What cannot be a name, or looks like a number or a token, may be an address in the wrong place.
+	what := "the provider"
+	if provider.ValidID(name) && len(name) <= 32 && !unicode.IsDigit(rune(name[0])) {
+		what = fmt.Sprintf("provider %q", name)
+	}
+	return fmt.Errorf("%s is not in the server's config file, which has: %s", what, cmp.Or(strings.Join(slices.Sorted(maps.Keys(r.providers)), ", "), "none"))
+}
+
+// CheckTarget says why a subscription cannot push its messages to the named provider.
+func (r *Registry) CheckTarget(name string) error {
+	switch target, found := r.providers[name]; {
+	case !found:
+		return r.Unknown(name)
+	case !target.Capabilities().CarriesMessages:
+		return fmt.Errorf("provider %q has type %s, and only a webhook can take a topic's messages; send it notifications instead", name, target.Type)
+	}
+	return nil
 }
 
 // Close drops every provider's idle connections.

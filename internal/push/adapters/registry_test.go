@@ -45,7 +45,7 @@ func TestBadSettingsNameTheirCause(t *testing.T) {
 		change     func(*config)
 	}{
 		{"webhook", `provider "webhook": unknown type "pigeon"; the types are apns, fcm,`, func(c *config) { c.Type = "pigeon" }},
-		{"webhook", "provider number 1: name", func(c *config) { c.Name = "" }},
+		{"webhook", "provider name", func(c *config) { c.Name = "" }},
 		{"webhook", "receiver_deduplicates is required", func(c *config) { c.ReceiverDeduplicates = nil }},
 		{"webhook", "url is required", func(c *config) { c.URL = "" }},
 		{"webhook", "url is not an http", func(c *config) { c.URL = "shop.example/hunter2" }},

@@ -95,6 +95,11 @@ func (w *webhook) send(ctx context.Context, r provider.Request) attempt.Observat
 	request.Header.Set("Webhook-Timestamp", strconv.FormatInt(now.Unix(), 10))
 	request.Header.Set("Webhook-Signature", strings.Join(signatures, " "))
 	request.Header.Set("Waybill-Attempt-Id", r.AttemptID)
+	for name, value := range map[string]string{"Traceparent": r.TraceParent, "Tracestate": r.TraceState} {
+		if value != "" && httpguts.ValidHeaderFieldValue(value) {
+			request.Header.Set(name, value)
+		}
+	}
 	return w.sender.Do(ctx, request).Observation
 }
 

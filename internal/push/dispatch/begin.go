@@ -123,10 +123,9 @@ func (r *round) takeMessage() (book.Delivery, bool) {
 // load reads what is to be sent. That comes before the intent, so that a failure costs no attempt.
 func (r *round) load(c *claim, d *book.Delivery) bool {
 	var err error
-	if item := r.Ledger.Item(d.Sequence); r.notifications {
+	item := r.Ledger.Item(d.Sequence)
+	if c.entry, err = r.Entry(item); err == nil && r.notifications {
 		c.notification, err = r.notification(item)
-	} else {
-		c.entry, err = r.Entry(item)
 	}
 	if err != nil {
 		d.Due = r.now + int64(unreadablePause)
@@ -150,12 +149,13 @@ func (s *source) request(c *claim) provider.Request {
 	if c.at.UnixNano() < d.ExpiresAt {
 		request.ExpiresAt = stored.Time(d.ExpiresAt)
 	}
+	message := c.entry.Stored().Message
+	request.TraceParent, request.TraceState = message.TraceParent, message.TraceState
 	if s.notifications {
 		request.Content = contentOf(c.notification)
 		request.Address = c.notification.GetRecipients()[d.Index].GetContacts()[d.Contact].GetAddress()
 		return request
 	}
-	message := c.entry.Stored().Message
 	request.Message = &provider.Message{
 		Topic: s.sub.Definition().GetTopic(), ID: message.ID, ContentType: message.ContentType, Attributes: message.Attributes, Data: message.Data,
 	}

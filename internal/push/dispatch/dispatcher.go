@@ -6,7 +6,6 @@
 package dispatch
 
 import (
-	"cmp"
 	"context"
 	"log/slog"
 	"maps"
@@ -21,7 +20,6 @@ import (
 	"github.com/waybill/waybill/internal/push/attempt"
 	"github.com/waybill/waybill/internal/service"
 	"github.com/waybill/waybill/internal/subscription"
-	"github.com/waybill/waybill/publish"
 )
 
 const (
@@ -104,21 +102,20 @@ func (d *Dispatcher) forget(s *source) {
 	delete(d.sources, s)
 }
 
-// Drain begins no more attempts.
-func (d *Dispatcher) Drain() {
+// Drain begins no more attempts. Once patience has passed it cuts off those under way, which makes any
+// that had been sent ambiguous. Only the first call counts.
+func (d *Dispatcher) Drain(patience time.Duration) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	d.beginning.end()
+	if d.beginning.Err() == nil {
+		d.beginning.end()
+		time.AfterFunc(patience, d.sending.end)
+		time.AfterFunc(patience+recordPatience, d.recording.end)
+	}
 }
 
-// Close drains, and waits for the attempts under way to end and be recorded. When ctx ends it cuts them
-// off, which makes those that had been sent ambiguous. It comes before the service is closed.
-func (d *Dispatcher) Close(ctx context.Context) {
-	d.Drain()
-	defer context.AfterFunc(ctx, func() {
-		d.sending.end()
-		time.AfterFunc(recordPatience, d.recording.end)
-	})()
+// Close waits until the attempts under way have ended and are recorded. It comes after Drain, and before the service is closed.
+func (d *Dispatcher) Close() {
 	d.working.Wait()
 	d.options.Providers.Close()
 }
@@ -127,30 +124,11 @@ func (d *Dispatcher) Close(ctx context.Context) {
 func (d *Dispatcher) Providers() []*adapters.Provider { return d.options.Providers.All() }
 
 // CheckTarget says why a subscription cannot push to the named provider.
-func CheckTarget(providers *adapters.Registry, name string) error {
-	switch target, found := providers.Lookup(name); {
-	case !found:
-		return problem.InvalidArgument.Errorf("push: %s", noProvider(providers, name))
-	case !target.Capabilities().CarriesMessages:
-		return problem.InvalidArgument.Errorf("push: provider %q has type %s, and only a webhook can take a topic's messages; use Notify", name, target.Type)
+func (d *Dispatcher) CheckTarget(name string) error {
+	if err := d.options.Providers.CheckTarget(name); err != nil {
+		return problem.InvalidArgument.Errorf("push: %v", err)
 	}
 	return nil
-}
-
-// CheckTarget is CheckTarget for this instance's providers.
-func (d *Dispatcher) CheckTarget(name string) error { return CheckTarget(d.options.Providers, name) }
-
-func noProvider(providers *adapters.Registry, name string) string {
-	var names []string
-	for _, known := range providers.All() {
-		names = append(names, known.Name)
-	}
-	// What was given is not repeated unless it could be a name, since it may be an address in the wrong place.
-	text := "the provider"
-	if catalog.ValidateName("", name) == nil && (name[0] < '0' || name[0] > '9') {
-		text = "provider \"" + publish.Clip(name, 64) + "\""
-	}
-	return text + " is not in the server's config file, which has: " + cmp.Or(strings.Join(names, ", "), "none")
 }
 
 // source returns the source of the named subscription.

@@ -123,7 +123,7 @@ func (d *Dispatcher) check(n *Notification) error {
 func (d *Dispatcher) checkContact(point ContactPoint, content provider.Content, carries map[string]bool) error {
 	target, found := d.options.Providers.Lookup(point.Provider)
 	if !found {
-		return errors.New(noProvider(d.options.Providers, point.Provider))
+		return d.options.Providers.Unknown(point.Provider)
 	}
 	if len(point.Address) > MaxAddressBytes {
 		return fmt.Errorf("the address has %d bytes; the limit is %d", len(point.Address), MaxAddressBytes)

@@ -82,7 +82,7 @@ func (p *pump) provider() (*adapters.Provider, error) {
 	providers, name := p.source.dispatcher.options.Providers, p.lane
 	if name == "" {
 		name = p.source.sub.Definition().GetPushProvider()
-		if err := CheckTarget(providers, name); err != nil {
+		if err := providers.CheckTarget(name); err != nil {
 			return nil, err
 		}
 	}

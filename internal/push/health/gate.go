@@ -73,26 +73,38 @@ func (g *Gate) Acquire(ctx context.Context, destination string) (*Permit, error)
 	if _, err := g.admit(destination, false); err != nil {
 		return nil, err
 	}
+	permit, err := g.Reserve(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if err := permit.Admit(destination); err != nil {
+		permit.Release()
+		return nil, err
+	}
+	return permit, nil
+}
+
+// Reserve is the first half of Acquire, for a caller that learns the destination only once it has a slot.
+func (g *Gate) Reserve(ctx context.Context) (*Permit, error) {
 	select {
 	case g.slots <- struct{}{}:
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
-	probe, err := g.paceAndAdmit(ctx, destination)
-	if err != nil {
-		<-g.slots
-		return nil, err
-	}
-	return &Permit{gate: g, destination: destination, probe: probe}, nil
-}
-
-func (g *Gate) paceAndAdmit(ctx context.Context, destination string) (*breaker, error) {
 	if g.pace != nil {
 		if err := g.pace.Wait(ctx); err != nil {
+			<-g.slots
 			return nil, err
 		}
 	}
-	return g.admit(destination, true)
+	return &Permit{gate: g}, nil
+}
+
+// Admit is the second half of Acquire. The permit keeps its slot after an *OpenError.
+func (p *Permit) Admit(destination string) (err error) {
+	p.destination = destination
+	p.probe, err = p.gate.admit(destination, true)
+	return err
 }
 
 // admit checks the circuit. With claim, it returns the breaker whose one probe this attempt now is, if any.

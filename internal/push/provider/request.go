@@ -22,6 +22,8 @@ type Request struct {
 	Content Content
 	// Message is a topic's message, for adapters that declare CarriesMessages.
 	Message *Message
+	// TraceParent and TraceState are the producer's W3C trace context, which a webhook passes on.
+	TraceParent, TraceState string
 }
 
 // Content is a notification. Each provider uses the parts that it can show.
