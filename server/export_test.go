@@ -27,7 +27,7 @@ func IsLogged(method string) bool { return rules[method].audited }
 // MissingFields lists the fields that a method's rule names and its request lacks.
 func MissingFields(method string, request proto.Message) (missing []string) {
 	for _, need := range rules[method].needs {
-		if _, found := textAt(request, need.field); !found {
+		if _, found := need.nameIn(request); !found {
 			missing = append(missing, need.field)
 		}
 	}

@@ -57,11 +57,15 @@ func Serve(args []string) error {
 	if len(args) != 3 {
 		return fmt.Errorf("usage: %s KIND NATS_URL PAYLOAD", Command)
 	}
-	served, err := newService(args[0], args[1], args[2])
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		return err
 	}
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if args[0] == Webhook {
+		fmt.Println(listener.Addr())
+		return serveWebhook(listener)
+	}
+	served, err := newService(args[0], args[1], args[2])
 	if err != nil {
 		return err
 	}

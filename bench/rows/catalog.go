@@ -56,6 +56,8 @@ func All() []Row {
 			{Name: "subscription/filter", Title: "a filter that passes 1%, messages examined", Payloads: small, prepare: filtered},
 			{Name: "subscription/scheduled", Title: "receive with 100,000 scheduled messages waiting", Payloads: small, prepare: scheduled},
 			{Name: "subscription/redrive", Title: "redrive of 100,000 dead letters", Payloads: small, prepare: redrive},
+			{Name: "webhook/rate", Title: "push to a webhook, 64 at once", Payloads: small, prepare: webhookRate},
+			{Name: "webhook/retries", Title: "push to a webhook with 100,000 retries waiting", Payloads: small, prepare: webhookBehindRetries},
 			{Name: "overload/small", Title: "overload, batches of 100", Payloads: small, prepare: overload{linkRate: 2 << 20, batch: 100}.prepare},
 			{Name: "overload/large", Title: "overload, batches of 10", Payloads: both[1:], prepare: overload{linkRate: 16 << 20, batch: 10}.prepare},
 		},

@@ -10,6 +10,7 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/waybill/waybill/client"
+	waybillv1 "github.com/waybill/waybill/gen/waybill/v1"
 	"github.com/waybill/waybill/internal/faultcheck/check"
 	"github.com/waybill/waybill/internal/faultkit/procs"
 )
@@ -27,7 +28,7 @@ const (
 	rareLabel     = "rare"
 )
 
-var topicNames = []string{bulk, pipeline, trimmed}
+var topicNames = []string{bulk, pipeline, trimmed, pushed}
 
 // subscriptionPlan is a subscription, and the receivers that share it.
 type subscriptionPlan struct {
@@ -72,6 +73,9 @@ var workloads = []workload{
 	{trimmed, publishKeyed(rawBatch, rawAtomic), 150 * time.Millisecond},
 	{trimmed, publishScheduled, 150 * time.Millisecond},
 	{trimmed, redriveSome, time.Second},
+	{pushed, publishKeyed(rawBatch, sdkBatch), 200 * time.Millisecond},
+	{client.Notifications, notify, 50 * time.Millisecond},
+	{pushed, resolveParked, 500 * time.Millisecond},
 }
 
 // define creates the topics and subscriptions.
@@ -102,6 +106,9 @@ func (r *run) define(ctx context.Context) error {
 		if err := create(ctx, admin.CreateSubscription, settings); err != nil {
 			return err
 		}
+	}
+	if err := create(ctx, admin.CreateSubscription, &client.Subscription{Name: pushed, Topic: pushed, Push: &waybillv1.PushTarget{Provider: "first"}}); err != nil {
+		return err
 	}
 	return r.awaitService(ctx)
 }

@@ -63,6 +63,7 @@ func (r *Report) countHistory(recorded *recorder) {
 			r.Events[fmt.Sprint(o.what, " ", o.completion, " ", o.code)] += count
 		}
 	}
+	r.countPushes(recorded.history.Pushes)
 	r.Events["publish result not journaled"] = int(recorded.unjournaled.Load())
 }
 

@@ -105,6 +105,9 @@ func (r *run) setUp(ctx context.Context) (err error) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, r.Patience)
 	defer cancel()
+	if r.webhook, err = startWebhook(r.recorder); err != nil {
+		return err
+	}
 	if err := r.start(ctx, r.Mode); err != nil {
 		return err
 	}

@@ -36,7 +36,7 @@ func shortRun(t *testing.T, options faultcheck.Options) {
 	if len(report.Violations) > 0 {
 		t.Errorf("%d violations", len(report.Violations))
 	}
-	for _, event := range []string{"publish CONFIRMED", "publish AMBIGUOUS", "publish REJECTED", "settle SETTLED", "subscription log records checked"} {
+	for _, event := range []string{"publish CONFIRMED", "publish AMBIGUOUS", "publish REJECTED", "settle SETTLED", "push accepted", "push parked", "subscription log records checked"} {
 		if report.Events[event] == 0 {
 			t.Errorf("the run proves little: it has no %q", event)
 		}

@@ -21,6 +21,7 @@ type system struct {
 	nats      *procs.NATS
 	instances []*instance
 	clients   []*client.Client
+	webhook   *webhook
 }
 
 type instance struct {
@@ -80,7 +81,7 @@ func (s *system) startInstance(ctx context.Context) (err error) {
 		}
 		in.back, urls = append(in.back, p), append(urls, "nats://"+p.Addr())
 	}
-	if in.Waybill, err = s.lab.StartWaybill(ctx, strings.Join(urls, ",")); err != nil {
+	if in.Waybill, err = s.lab.StartWaybill(ctx, strings.Join(urls, ","), "--config", s.webhook.configFile()); err != nil {
 		return err
 	}
 	front, err := s.lab.StartProxy(in.Addr, proxy.GRPC)
@@ -130,4 +131,7 @@ func (s *system) close() {
 		c.Close()
 	}
 	s.lab.Close()
+	if s.webhook != nil {
+		s.webhook.close()
+	}
 }

@@ -21,6 +21,7 @@ func (r *run) windDown(ctx context.Context) error {
 		{"every doubt is resolved", r.resolveDoubts},
 		{"no id is listed as unresolved", r.nothingIsUnresolved},
 		{"every subscription is drained", r.drained},
+		{"every push has come to rest", r.pushesAtRest},
 	} {
 		// One try can take long, so it gets the stage's whole time.
 		ctx, cancel := context.WithTimeout(ctx, r.Patience)

@@ -67,12 +67,17 @@ func Run(history *History, streams *Streams) []Violation {
 			apply(&found, ledgerRules, foldLedger(journeys, streams.Ledgers[subscription.Name]))
 		}
 	}
+	for _, push := range history.Pushes {
+		for _, s := range indexShipments(push, streams.Topics[push.Topic]) {
+			apply(&found, shipmentRules, s)
+		}
+	}
 	return found
 }
 
 // Rules lists the names of all rules.
 func Rules() []string {
-	return names(names(names(names([]string{ruleTrouble}, topicRules), cellRules), journeyRules), ledgerRules)
+	return names(names(names(names(names([]string{ruleTrouble}, topicRules), cellRules), journeyRules), ledgerRules), shipmentRules)
 }
 
 func names[S subject](list []string, rules []rule[S]) []string {

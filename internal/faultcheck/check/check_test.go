@@ -13,6 +13,7 @@ type world struct {
 	History
 	*Topic
 	sub    *Subscription
+	push   *Push
 	log    TopicLog
 	ledger []LedgerRecord
 }
@@ -62,7 +63,21 @@ func newWorld() *world {
 	w.record([]LedgerItem{{Sequence: first, Key: 7, HandOuts: 2, Leased: true}, {Sequence: second, Key: 7}})
 	w.record([]LedgerItem{{Sequence: second, Key: 7, HandOuts: 1, Leased: true}}, first)
 	w.record([]LedgerItem{{Sequence: poison, HandOuts: 1, Dead: true}}, second)
+
+	w.push = &Push{Topic: "t", Recipients: []string{""}, Confirmed: []string{"first"}}
+	for i, m := range w.log.Messages {
+		w.push.Arrivals = append(w.push.Arrivals, Arrival{Parcel{ID: m.ID}, Instant(10 + i)})
+		w.push.Ends = append(w.push.Ends, PushEnd{Parcel: Parcel{ID: m.ID}, State: "accepted"})
+	}
+	w.Pushes = []*Push{w.push}
 	return w
+}
+
+// pushAgain makes the first message arrive a second time, and an operator allow that at some time.
+func (w *world) pushAgain(allowedAt Instant, effect Effect) {
+	parcel := w.push.Ends[0].Parcel
+	w.push.Arrivals, w.push.Ends[0].Ambiguous = append(w.push.Arrivals, Arrival{parcel, 50}), true
+	w.push.Permits = []Permit{{Parcel: parcel, Span: Span{allowedAt, 70}, Effect: effect}}
 }
 
 func (w *world) publish(sequence int) *Publish { return &w.Publishes[sequence-1] }
@@ -95,7 +110,7 @@ func (w *world) record(items []LedgerItem, removed ...uint64) *LedgerRecord {
 }
 
 func (w *world) trim() {
-	w.RetryWindow, w.log = 1000, TopicLog{TrimmedBefore: 100}
+	w.RetryWindow, w.log, w.Pushes = 1000, TopicLog{TrimmedBefore: 100}, nil
 }
 
 func (w *world) broken() []string {
@@ -109,11 +124,12 @@ func (w *world) broken() []string {
 
 func TestLawfulHistoriesPass(t *testing.T) {
 	for name, change := range map[string]func(*world){
-		"as it is":      func(*world) {},
-		"trimmed":       (*world).trim,
-		"ack in doubt":  func(w *world) { w.sub.Settles[2].Completion = settlement.Ambiguous },
-		"ack repeated":  func(w *world) { w.sub.Settles = append(w.sub.Settles, w.sub.Settles[2]) },
-		"true snapshot": func(w *world) { w.record(w.ledger[2].Items).Snapshot = true },
+		"as it is":         func(*world) {},
+		"resent knowingly": func(w *world) { w.pushAgain(40, Unknown) },
+		"trimmed":          (*world).trim,
+		"ack in doubt":     func(w *world) { w.sub.Settles[2].Completion = settlement.Ambiguous },
+		"ack repeated":     func(w *world) { w.sub.Settles = append(w.sub.Settles, w.sub.Settles[2]) },
+		"true snapshot":    func(w *world) { w.record(w.ledger[2].Items).Snapshot = true },
 		"snapshot after a gap": func(w *world) {
 			w.ledger = append(w.ledger[:1], LedgerRecord{Position: 9, Next: 10, Snapshot: true, Items: w.ledger[2].Items})
 		},
@@ -229,6 +245,15 @@ var violations = []struct {
 	{"log-snapshot-is-true", "a snapshot drops a message", func(w *world) { w.record(nil).Snapshot = true }},
 	{"log-holds-settlements", "an ack is not in the log", func(w *world) { w.ledger[2].Removed = nil }},
 	{"log-holds-settlements", "a dead letter is not in the log", func(w *world) { w.ledger[2].Items = nil }},
+	{"push-is-of-what-is-stored", "a confirmed notification is lost", func(w *world) { w.push.Confirmed = []string{"lost"} }},
+	{"push-not-twice", "sent again by itself", func(w *world) { w.pushAgain(60, Done) }},
+	{"push-not-twice", "a refused resend took effect", func(w *world) { w.pushAgain(40, Refused) }},
+	{"push-comes-to-rest", "stuck", func(w *world) { w.push.Ends[0].State = "sending" }},
+	{"push-comes-to-rest", "skipped", func(w *world) { w.push.Arrivals, w.push.Ends = w.push.Arrivals[1:], w.push.Ends[1:] }},
+	{"push-end-is-true", "accepted unsent", func(w *world) { w.push.Arrivals = nil }},
+	{"push-end-is-true", "a doubt became a failure", func(w *world) { w.push.Ends[0].State = "failed" }},
+	{"push-end-is-true", "parked without a doubt", func(w *world) { w.push.Ends[0].State = "parked" }},
+	{"push-key-order", "overtaken", func(w *world) { w.push.Arrivals[0].At = 99 }},
 }
 
 func TestEveryRuleCanFail(t *testing.T) {

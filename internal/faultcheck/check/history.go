@@ -23,6 +23,7 @@ type Span struct{ Start, End Instant }
 // History is all that the clients of one run did and were told.
 type History struct {
 	Topics []*Topic
+	Pushes []*Push
 	// Troubles are what the harness saw for itself: a crash, an illegal answer, a failure to recover.
 	Troubles []string
 }

@@ -130,9 +130,9 @@ func (p *pump) attempt(provider *adapters.Provider, permit *health.Permit) {
 	if options.Attempted != nil {
 		options.Attempted(provider.Name, outcome, time.Since(began))
 	}
-	// An attempt that a shutdown stopped before it sent anything is not the receiver's fault.
+	// An attempt that a shutdown or the expiry stopped before it sent anything is not the receiver's refusal.
 	seen := outcome.Observation()
-	s.record(c, outcome, seen.Transmission == attempt.NotSent && seen.Cause == attempt.CauseCanceled)
+	s.record(c, outcome, seen.Transmission == attempt.NotSent && (seen.Cause == attempt.CauseCanceled || seen.Cause == attempt.CauseExpired))
 }
 
 // tooLate reports whether an attempt that began now could outlast its lease. It asks both clocks, because

@@ -72,7 +72,8 @@ func (r *round) contactAt(name string) policy.Contact {
 func (r *round) decide(d *book.Delivery) {
 	decision := policy.Decide(r.situation(d), r.Now)
 	d.AmbiguousAttempt, d.DuplicateRisk = d.AmbiguousAttempt || decision.AmbiguousAttempt, d.DuplicateRisk || decision.DuplicateRisk
-	if d.State == book.Dropped {
+	// Late evidence does not start again what has been given up. Only an operator does.
+	if d.State == book.Dropped || d.State == book.Failed && decision.Action == policy.Send {
 		return
 	}
 	d.State, d.Reason, d.Due = states[decision.Action], decision.Reason, stored.Nanos(decision.At)
