@@ -59,6 +59,17 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.subscription }} holds {{ $value }} dead letters."
+      - alert: WaybillParkedDeliveries
+        expr: max by (subscription) (waybill_push_deliveries{state="parked"}) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} deliveries of {{ $labels.subscription }} may have arrived, and wait for an operator."
+      - alert: WaybillEndpointDisabled
+        expr: max by (subscription) (waybill_push_endpoint_disabled) == 1
+        labels: {severity: critical}
+        annotations:
+          summary: "The webhook of {{ $labels.subscription }} answered 410 Gone, so its messages wait until it is resumed."
       - alert: WaybillSlowPublishes
         expr: histogram_quantile(0.99, sum by (instance, le) (rate(waybill_publish_duration_seconds_bucket[5m]))) > 0.5
         for: 10m

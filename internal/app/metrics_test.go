@@ -11,7 +11,9 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/waybill/waybill/client"
+	waybillv1 "github.com/waybill/waybill/gen/waybill/v1"
 	"github.com/waybill/waybill/internal/acceptance/rig"
+	"github.com/waybill/waybill/internal/push/pushtest"
 )
 
 // awaitMetrics scrapes until there is a sample that starts with each of the lines.
@@ -34,8 +36,12 @@ func TestMetricsFollowOutcomesAndState(t *testing.T) {
 	link, url := unreachableNATS(t, rig.NATS(t).Addr().String())
 	link.Accept()
 	ctx := rig.Context(t)
-	instance, c := launch(t, longLeases(shop(t, url)))
+	config := longLeases(shop(t, url))
+	config.Providers = append(config.Providers, pushtest.Start(t, "webhook").Config)
+	instance, c := launch(t, config)
 	fill(t, c, instance.App.Addr())
+	rig.Must(c.CreateTopic(ctx, &client.Topic{Name: "events"}))(t)
+	rig.Must(c.CreateSubscription(ctx, &client.Subscription{Name: "hook", Topic: "events", Push: &waybillv1.PushTarget{Provider: "webhook"}}))(t)
 	rig.Must(c.UpdateTopic(ctx, &client.Topic{Name: "orders", MaxMessages: 8}, "max_messages"))(t)
 	_, _ = c.Publish(ctx, "made-up", client.Message{ID: "a"})
 	_, _ = c.Ack(ctx, "made-up")
@@ -47,7 +53,7 @@ func TestMetricsFollowOutcomesAndState(t *testing.T) {
 		`waybill_deliveries_total{subscription="billing"} 3`, `waybill_settlements_total{completion="settled",subscription="billing"} 2`,
 		`waybill_settlement_failures_total{code="RECEIPT_INVALID"} 1`, `waybill_subscription_backlog{subscription="billing",topic="orders"} 2`,
 		`waybill_subscription_dead_letters{subscription="billing",topic="orders"} 1`, `waybill_subscription_in_flight{subscription="billing",topic="orders"} 1`,
-		`waybill_ready 1`, `waybill_state_complete 1`)
+		`waybill_push_deliveries{state="parked",subscription="hook"} 0`, `waybill_push_invalid_contacts 0`, `waybill_ready 1`, `waybill_state_complete 1`)
 	if strings.Contains(page, "made-up") || strings.Contains(page, `age_seconds{subscription="billing",topic="orders"} 0`+"\n") {
 		t.Errorf("a caller's text became a label, or the backlog has no age:\n%s", page)
 	}

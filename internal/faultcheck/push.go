@@ -161,7 +161,9 @@ func (r *run) pushesAtRest(ctx context.Context) error {
 func (r *Report) countPushes(pushes []*check.Push) {
 	for _, push := range pushes {
 		r.Events["push arrival"] += len(push.Arrivals)
-		r.Events["push repeat allowed by an operator"] += len(push.Permits)
+		for _, permit := range push.Permits {
+			r.Events["push operator's call "+string(permit.Effect)]++
+		}
 		for _, end := range push.Ends {
 			r.Events["push "+end.State]++
 		}

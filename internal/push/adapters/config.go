@@ -30,10 +30,10 @@ type Config struct {
 	// URL is the address of a webhook or SMTP server, and overrides the endpoint of the other types.
 	URL string `yaml:"url,omitempty" for:"webhook! smtp! ses twilio webpush apns fcm"`
 	// CAFile holds the PEM certificates to trust. Default: the system's.
-	CAFile string `yaml:"ca_file,omitempty"`
+	CAFile string `yaml:"ca_file,omitempty" path:"true"`
 	// SecretEnv names the variable that holds the secret, and SecretFile the file. Give one.
 	SecretEnv  string `yaml:"secret_env,omitempty"`
-	SecretFile string `yaml:"secret_file,omitempty"`
+	SecretFile string `yaml:"secret_file,omitempty" path:"true"`
 
 	// Timeout bounds one attempt. Default: 30s, and 10m for SMTP.
 	Timeout time.Duration `yaml:"timeout,omitempty" zero:"refuse"`
@@ -58,7 +58,7 @@ type Config struct {
 	ReceiverDeduplicates *bool `yaml:"receiver_deduplicates,omitempty" for:"webhook!"`
 	// PreviousSecretEnv or PreviousSecretFile adds a second signature while receivers change keys.
 	PreviousSecretEnv  string `yaml:"previous_secret_env,omitempty" for:"webhook"`
-	PreviousSecretFile string `yaml:"previous_secret_file,omitempty" for:"webhook"`
+	PreviousSecretFile string `yaml:"previous_secret_file,omitempty" path:"true" for:"webhook"`
 
 	// From is the sender: a mailbox, or for Twilio a number, sender id or messaging service SID.
 	From     string `yaml:"from,omitempty" for:"smtp! ses! twilio!"`
