@@ -73,8 +73,9 @@ type Conn struct {
 	peers    *peers
 	shutdown func()
 
-	link  atomic.Pointer[link]
-	level atomic.Uint32
+	link       atomic.Pointer[link]
+	level      atomic.Uint32
+	unanswered atomic.Int64
 
 	mu      sync.Mutex
 	nc      *nats.Conn

@@ -1,18 +1,14 @@
 package broker
 
 import (
-	"context"
 	"crypto/rand"
 	"errors"
 	"fmt"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
-
-	"github.com/waybill/waybill/publish"
 )
 
 const (
@@ -22,8 +18,6 @@ const (
 	frameHeader  = "Waybill-Frame"
 	kindChange   = "change"
 	kindSnapshot = "snapshot"
-	// slowestWriteRate stretches the wait for a large record's acknowledgement.
-	slowestWriteRate = 4 << 20
 )
 
 // Record is one entry of a log. It is stored whole or not at all.
@@ -54,39 +48,6 @@ func (l *Log) Name() string { return l.name }
 
 // Conn is the connection that the log uses.
 func (l *Log) Conn() *Conn { return l.conn }
-
-// Append stores the record at record.Sequence, if the log ends just before it. It sends once and never retries.
-func (l *Log) Append(ctx context.Context, record Record) Ending {
-	up, err := l.conn.current()
-	if err != nil {
-		return notSent(err)
-	}
-	frames := l.split(record, up.frameBytes)
-	last := frames[len(frames)-1]
-	for _, frame := range frames[:len(frames)-1] {
-		if err := up.nc.PublishMsg(frame); err != nil {
-			// Without its commit the batch can never be stored.
-			return notSent(err)
-		}
-	}
-	call := l.conn.inbox.begin(false)
-	last.Reply = call.subject
-	if err := up.nc.PublishMsg(last); err != nil {
-		l.conn.inbox.end(call)
-		return endingOfSendError(err)
-	}
-	replies, err := l.conn.inbox.await(ctx, up, call, requestTimeout+time.Duration(len(record.Data))*time.Second/slowestWriteRate)
-	if err != nil {
-		return unanswered(err)
-	}
-	ending := endingOfReply(replies[0], l.stream, record.Sequence+uint64(len(frames))-1)
-	if ending.Outrun && up.replicas > 1 {
-		// A leader checks the guard without asking a quorum. One that has just been deposed can get the write
-		// as well as its successor, and refuse what that one stores.
-		ending.Failure = publish.CodeBrokerError.Failure("another write seems to have come first, but the log has not shown that yet")
-	}
-	return ending
-}
 
 // split makes one guarded message of a record, or an atomic batch if it exceeds the server's max_payload.
 func (l *Log) split(record Record, frameBytes int) []*nats.Msg {

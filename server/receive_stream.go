@@ -19,8 +19,9 @@ import (
 
 const (
 	// outagePause is how often a stream tries again while the broker is away. It stays open and resumes by itself.
-	outagePause     = 200 * time.Millisecond
-	settlementBytes = 512
+	outagePause       = 200 * time.Millisecond
+	settlementBytes   = 512
+	responseDataBytes = 512 << 10
 )
 
 // receiveStream is one open ReceiveStream call.
@@ -124,8 +125,7 @@ func (r *receiveStream) deliver(ctx context.Context) error {
 		switch {
 		case err == nil && len(deliveries) > 0:
 			r.credit.spend(deliveries)
-			if err := r.send(&waybillv1.ReceiveStreamResponse{Deliveries: deliveriesToProto(deliveries)}); err != nil {
-				r.from.GiveBack(deliveries)
+			if err := r.sendDeliveries(deliveries); err != nil {
 				return err
 			}
 		case ctx.Err() != nil, problem.ShuttingDown.Is(err), problem.Unauthenticated.Is(err):
@@ -140,6 +140,24 @@ func (r *receiveStream) deliver(ctx context.Context) error {
 			}
 		}
 	}
+}
+
+// sendDeliveries sends small responses, so that the caller works on one while the next is encoded.
+func (r *receiveStream) sendDeliveries(deliveries []subscription.Delivery) error {
+	for len(deliveries) > 0 {
+		count := 1
+		for room := responseDataBytes - len(deliveries[0].Message.Data); count < len(deliveries); count++ {
+			if room -= len(deliveries[count].Message.Data); room < 0 {
+				break
+			}
+		}
+		if err := r.send(&waybillv1.ReceiveStreamResponse{Deliveries: deliveriesToProto(deliveries[:count])}); err != nil {
+			r.from.GiveBack(deliveries)
+			return err
+		}
+		deliveries = deliveries[count:]
+	}
+	return nil
 }
 
 // credit is what a stream's caller has granted and not yet been sent.

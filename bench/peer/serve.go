@@ -15,6 +15,7 @@ import (
 	"google.golang.org/grpc/keepalive"
 
 	waybillv1 "github.com/waybill/waybill/gen/waybill/v1"
+	"github.com/waybill/waybill/internal/heappace"
 	"github.com/waybill/waybill/publish"
 )
 
@@ -65,6 +66,7 @@ func Serve(args []string) error {
 		fmt.Println(listener.Addr())
 		return serveWebhook(listener)
 	}
+	heappace.Start()
 	served, err := newService(args[0], args[1], args[2])
 	if err != nil {
 		return err

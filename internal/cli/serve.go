@@ -6,7 +6,6 @@ import (
 	"errors"
 	"log/slog"
 	"path/filepath"
-	"runtime"
 	"strings"
 	"time"
 
@@ -14,6 +13,7 @@ import (
 
 	"github.com/waybill/waybill/internal/app"
 	"github.com/waybill/waybill/internal/config"
+	"github.com/waybill/waybill/internal/heappace"
 	"github.com/waybill/waybill/internal/tracing"
 )
 
@@ -65,7 +65,7 @@ func instanceOf(cmd *cobra.Command, settings *config.Loaded) app.Config {
 }
 
 func serve(ctx context.Context, instance app.Config, settings *config.Loaded) error {
-	defer runtime.KeepAlive(heapFloor())
+	heappace.Start()
 	traces, err := tracing.FromEnvironment(ctx, instance.Version, instance.Logger)
 	if err != nil {
 		return err

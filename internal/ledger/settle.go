@@ -25,6 +25,9 @@ var (
 	otherID     = publish.CodeReceiptInvalid.Failure("the receipt is for a message that the broker has lost")
 )
 
+// HidesPast reports whether the refusal leaves open that the same request took effect before.
+func (r Refusal) HidesPast() bool { return r.Failure == beforeSeek || r.Failure == forgotten }
+
 // Claim returns what the receipt for an item that was just handed out says.
 func (l *Ledger) Claim(item *Item, record uint64) receipt.Claim {
 	return receipt.Claim{Incarnation: l.head.Incarnation, Record: record, Sequence: item.Sequence, IDHash: [8]byte(item.IDHash[:]), Attempt: item.Attempt}

@@ -25,6 +25,8 @@ type Outcome struct {
 	// Decided says that the machine decided the request, and that the log holds whatever it changed.
 	// Otherwise the request's own results are meaningless, and the replica may still be writing to them.
 	Decided bool
+	// Repeated says that an earlier decision of the request may be in the log too.
+	Repeated bool
 	// Transmission says how far the request got, over all appends that carried it.
 	Transmission publish.Transmission
 	Failure      publish.Failure
@@ -155,6 +157,13 @@ func (q *queue[Request]) waiting() bool {
 	return len(q.tickets) > 0
 }
 
+// alone reports whether one caller at a time is using the log.
+func (q *queue[Request]) alone() bool {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return len(q.tickets) == 1 && q.pace.crowd <= 1
+}
+
 // freshness returns the last ticket's number, and whether any that waits asks for a fresh state.
 func (q *queue[Request]) freshness() (lastNumber uint64, wanted bool) {
 	q.mu.Lock()
@@ -225,7 +234,7 @@ func (q *queue[Request]) finish(tickets []*Ticket[Request], roundTrip time.Durat
 		q.pace.stored(bytes, roundTrip, len(tickets)+len(q.tickets))
 	}
 	for _, ticket := range tickets {
-		ticket.end(Outcome{Decided: true})
+		ticket.end(Outcome{Decided: true, Repeated: ticket.doubted()})
 	}
 }
 

@@ -22,7 +22,7 @@ const (
 	retryPause   = 100 * time.Millisecond
 )
 
-// Machine is the state that a log describes. Only the replica's goroutine calls it.
+// Machine is the state that a log describes. One goroutine at a time calls it.
 type Machine[Request any] interface {
 	// Restart forgets everything and returns where to start reading. If the log turned out to be trimmed,
 	// first is where it now begins; otherwise it is 0.
@@ -50,20 +50,22 @@ type Snapshotter interface {
 
 // Replica runs one Machine on one log.
 type Replica[Request any] struct {
-	log     *broker.Log
-	machine Machine[Request]
-	logger  *slog.Logger
-	queue   queue[Request]
-	turns   turns
-	wake    chan struct{}
-	stop    context.CancelFunc
-	running sync.WaitGroup
+	log      *broker.Log
+	machine  Machine[Request]
+	logger   *slog.Logger
+	queue    queue[Request]
+	turns    turns
+	wake     chan struct{}
+	lifetime context.Context
+	stop     context.CancelFunc
+	running  sync.WaitGroup
 
 	loaded      atomic.Bool
 	heardHead   atomic.Uint64
 	reconnected atomic.Bool
 
-	// The rest belongs to the goroutine.
+	// The rest, and the machine, belong to whoever holds working: the replica's goroutine, or a caller of Lead.
+	working sync.Mutex
 	position
 	checkpoints checkpoints
 	// unanswered is the sequence of the last append that ended in doubt.
@@ -79,7 +81,7 @@ func New[Request any](log *broker.Log, machine Machine[Request], logger *slog.Lo
 // Start begins to read the log. Requests wait until it has been read to its end.
 func (r *Replica[Request]) Start() {
 	ctx, stop := context.WithCancel(context.Background())
-	r.stop = stop
+	r.lifetime, r.stop = ctx, stop
 	unwatch := r.log.Watch(r.hear)
 	r.running.Go(func() {
 		defer unwatch()
@@ -91,6 +93,8 @@ func (r *Replica[Request]) Start() {
 func (r *Replica[Request]) Close(failure publish.Failure) {
 	r.stop()
 	r.running.Wait()
+	r.working.Lock()
+	defer r.working.Unlock()
 	r.loaded.Store(false)
 	r.queue.close(failure)
 }
@@ -109,13 +113,17 @@ func (r *Replica[Request]) Wake() {
 // Enqueue submits a request of about size bytes. It is dropped if ctx ends before it is sent. A request
 // that may write nothing, and so is not checked by the broker, can ask for a fresh state.
 func (r *Replica[Request]) Enqueue(ctx context.Context, request Request, size int, fresh bool) *Ticket[Request] {
+	defer r.Wake()
+	return r.submit(ctx, request, size, fresh)
+}
+
+func (r *Replica[Request]) submit(ctx context.Context, request Request, size int, fresh bool) *Ticket[Request] {
 	ticket := &Ticket[Request]{ctx: ctx, queue: &r.queue, request: request, size: size, fresh: fresh && r.log.Conn().Shared(), done: make(chan struct{})}
 	if err := r.log.Conn().Err(); err != nil {
 		r.queue.refuse(ticket, unavailable(err))
 		return ticket
 	}
 	r.queue.push(ticket)
-	r.Wake()
 	return ticket
 }
 
@@ -159,6 +167,8 @@ func (r *Replica[Request]) run(ctx context.Context) {
 
 // step does one round of work and says how long to pause. A firm pause is not cut short by requests.
 func (r *Replica[Request]) step(ctx context.Context) (pause time.Duration, firm bool) {
+	r.working.Lock()
+	defer r.working.Unlock()
 	// What a wake-up before this point asked for is covered by this step.
 	select {
 	case <-r.wake:
@@ -177,7 +187,7 @@ func (r *Replica[Request]) step(ctx context.Context) (pause time.Duration, firm 
 	if wait := max(r.turns.yield(), r.queue.crowdWait(r.log.Conn().RecordBytes())); wait > 0 {
 		return wait, false
 	}
-	if !r.commit(ctx, r.queue.claim(r.log.Conn().RecordBytes(), freshThrough)) {
+	if !r.finish(ctx, r.begin(ctx, r.queue.claim(r.log.Conn().RecordBytes(), freshThrough))) {
 		return retryPause, true
 	}
 	if r.queue.waiting() || r.turns.losses > 0 {
@@ -187,70 +197,6 @@ func (r *Replica[Request]) step(ctx context.Context) (pause time.Duration, firm 
 		return min(time.Until(due), pollInterval), false
 	}
 	return pollInterval, false
-}
-
-// commit decides the tickets and stores the decision. It returns false if the broker needs a rest.
-func (r *Replica[Request]) commit(ctx context.Context, tickets []*Ticket[Request]) bool {
-	requests := make([]Request, len(tickets))
-	for i, ticket := range tickets {
-		requests[i] = ticket.request
-	}
-	record := broker.Record{Sequence: r.next, Next: r.next, Own: true, Data: r.machine.Propose(ctx, r.next, requests)}
-	// While an unanswered append could still take this sequence, nothing is certain until some record
-	// has taken it, so an empty one is written if need be.
-	writes := len(record.Data) > 0 || r.unanswered == r.next
-	sentAt := time.Now()
-	if !writes {
-		r.turns.losses = 0
-	} else if ending := r.append(ctx, &record); !ending.Stored {
-		r.machine.Abort()
-		r.queue.putBack(tickets, record.Sequence, ending)
-		if !ending.Outrun {
-			r.trouble(ctx, ending.Failure.Text())
-			r.queue.refuseUndoubted(publish.CodeBrokerUnavailable.Failure(ending.Failure.Text()))
-		}
-		return ending.Outrun
-	}
-	var roundTrip time.Duration
-	if writes {
-		roundTrip = time.Since(sentAt)
-	}
-	if err := r.machine.Commit(record); err != nil {
-		r.trouble(ctx, err.Error())
-		r.forget()
-	}
-	r.queue.finish(tickets, roundTrip)
-	if writes && r.Loaded() {
-		r.checkpoint(ctx)
-	}
-	return true
-}
-
-// append stores a record at the next sequence, and learns what it can from any other ending.
-func (r *Replica[Request]) append(ctx context.Context, record *broker.Record) broker.Ending {
-	began := time.Now()
-	ending := r.log.Append(ctx, *record)
-	if ending.InDoubt() {
-		r.unanswered = record.Sequence
-	}
-	switch {
-	case ending.Stored:
-		record.Next = ending.Head + 1
-		r.next, r.unanswered, r.troubled = record.Next, 0, false
-		r.checkpoints.count(*record)
-		r.turns.won(time.Since(began))
-		r.log.Announce(ending.Head, 0)
-	case ending.Outrun && ending.HeadKnown && ending.Head+1 < r.next:
-		r.logger.Error("the log is shorter than it was, so the broker has lost data; reading it again", "log", r.log.Name())
-		r.forget()
-	case ending.Outrun:
-		r.head = max(r.next, ending.Head)
-		r.turns.losses++
-		r.log.Announce(0, r.turns.losses)
-	case ending.InDoubt():
-		r.suspect = true
-	}
-	return ending
 }
 
 // trouble logs the first of a run of failures.

@@ -34,6 +34,7 @@ func (s *Subscription) Settle(ctx context.Context, claims []receipt.Claim, reque
 				seen[i] = settlement.Observation{Failure: outcome.Failure, MayHaveBeenWritten: outcome.InDoubt()}
 			case refusals[i].Failure.Valid():
 				seen[i] = settlement.Observation{Failure: refusals[i].Failure, MessageSettled: refusals[i].MessageSettled}
+				seen[i].MayHaveBeenWritten = outcome.Repeated && refusals[i].HidesPast()
 			default:
 				seen[i].Level = s.options.Log.Conn().Level()
 			}
