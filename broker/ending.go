@@ -110,6 +110,10 @@ func endingOfReply(reply *nats.Msg, stream string, wantHead uint64) Ending {
 		// The server handed the message to nobody.
 		return notSent(errors.New("the stream has no leader, or does not exist"))
 	}
+	// The usual reply is known to the byte, and decoding it would be a noticeable part of a lone publish.
+	if string(reply.Data) == `{"stream":"`+stream+`","seq":`+strconv.FormatUint(wantHead, 10)+`}` {
+		return Ending{Stored: true, Head: wantHead}
+	}
 	var ack struct {
 		Error     *apiError `json:"error"`
 		Stream    string    `json:"stream"`
