@@ -11,7 +11,13 @@ import (
 	"github.com/waybill/waybill/internal/convert"
 )
 
+// releaseVersion is set through the linker by tools/release and deploy/Dockerfile.
+var releaseVersion string
+
 func binaryVersion() string {
+	if releaseVersion != "" {
+		return releaseVersion
+	}
 	if build, known := debug.ReadBuildInfo(); known && build.Main.Version != "" {
 		return build.Main.Version
 	}
