@@ -1,0 +1,28 @@
+#!/usr/bin/env bash
+# Checks deploy/ as far as is possible without a container engine.
+set -euo pipefail
+source .ci/need.sh
+need docker-compose
+need kubectl kubernetes-client
+need shellcheck
+command -v systemd-analyze >/dev/null || { apt-get update -qq && apt-get install -qq --no-install-recommends systemd; }
+validator=$ci_cache/kubernetes-validate
+[[ -x $validator/bin/pip ]] || python3 -m venv "$validator"
+"$validator/bin/pip" install --quiet --disable-pip-version-check kubernetes-validate==1.37.0
+
+shellcheck --external-sources deploy/*.sh examples/*.sh .ci/need.sh .ci/steps/{31,5,6}*.sh
+go test -tags external -count=1 ./deploy
+
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
+git ls-files -z deploy | xargs -0 cp --parents --target-directory "$scratch"
+cd "$scratch"
+deploy/make-certs.sh
+docker-compose --file deploy/compose.yaml config --quiet
+kubectl kustomize deploy >manifests.yaml
+"$validator/bin/kubernetes-validate" --strict manifests.yaml
+
+# The program that the unit starts has to exist. Unknown settings are only warnings, so any output fails.
+sed 's|/usr/local/bin/waybill|/bin/true|' deploy/systemd/waybill.service >waybill.service
+systemd-analyze verify ./waybill.service 2>&1 | (! grep .)
+systemd-analyze security --offline=true --threshold=20 ./waybill.service | tail -n 1
