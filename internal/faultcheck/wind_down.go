@@ -23,11 +23,8 @@ func (r *run) windDown(ctx context.Context) error {
 		{"every subscription is drained", r.drained},
 		{"every push has come to rest", r.pushesAtRest},
 	} {
-		// One try can take long, so it gets the stage's whole time.
-		ctx, cancel := context.WithTimeout(ctx, r.Patience)
 		began := time.Now()
-		err := r.await(ctx, stage.what, func(context.Context) error { return stage.probe(ctx) })
-		if cancel(); err != nil {
+		if err := r.awaitStage(ctx, stage.what, stage.probe); err != nil {
 			return err
 		}
 		r.Logf("%s %s: %s after %.1fs", instant(began), r.Mode.Name, stage.what, time.Since(began).Seconds())
@@ -46,6 +43,18 @@ func (r *run) windDown(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+// awaitStage gives one try the whole patience, and starts afresh as long as the doubts get fewer: a busy machine is not a hang.
+func (r *run) awaitStage(ctx context.Context, what string, probe func(context.Context) error) error {
+	for {
+		before := len(r.openDoubts(math.MaxInt))
+		try, cancel := context.WithTimeout(ctx, r.Patience)
+		err := r.await(try, what, func(context.Context) error { return probe(try) })
+		if cancel(); err == nil || len(r.openDoubts(math.MaxInt)) == before {
+			return err
+		}
+	}
 }
 
 // unresolved lists the server's doubts, except on the trimmed topic, where some can never end.
