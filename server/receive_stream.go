@@ -19,9 +19,11 @@ import (
 
 const (
 	// outagePause is how often a stream tries again while the broker is away. It stays open and resumes by itself.
-	outagePause       = 200 * time.Millisecond
-	settlementBytes   = 512
-	responseDataBytes = 512 << 10
+	outagePause     = 200 * time.Millisecond
+	settlementBytes = 512
+	// A stream leases up to leaseBytes with one write of the log, and sends them responseBytes at a time.
+	leaseBytes    = 6 << 20
+	responseBytes = 512 << 10
 )
 
 // receiveStream is one open ReceiveStream call.
@@ -121,7 +123,7 @@ func (r *receiveStream) deliver(ctx context.Context) error {
 		if ctx.Err() != nil {
 			return nil
 		}
-		deliveries, err := r.receive(ctx, r.from, min(messages, maxReceive), bytes, maxWait)
+		deliveries, err := r.receive(ctx, r.from, subscription.Want{Messages: min(messages, maxReceive), DataBytes: bytes, EncodedBytes: leaseBytes}, maxWait)
 		switch {
 		case err == nil && len(deliveries) > 0:
 			r.credit.spend(deliveries)
@@ -146,8 +148,8 @@ func (r *receiveStream) deliver(ctx context.Context) error {
 func (r *receiveStream) sendDeliveries(deliveries []subscription.Delivery) error {
 	for len(deliveries) > 0 {
 		count := 1
-		for room := responseDataBytes - len(deliveries[0].Message.Data); count < len(deliveries); count++ {
-			if room -= len(deliveries[count].Message.Data); room < 0 {
+		for room := responseBytes - deliveries[0].Message.Size(); count < len(deliveries); count++ {
+			if room -= deliveries[count].Message.Size(); room < 0 {
 				break
 			}
 		}

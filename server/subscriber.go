@@ -38,13 +38,13 @@ func (s subscriberServer) Receive(ctx context.Context, request *waybillv1.Receiv
 	if err != nil {
 		return nil, err
 	}
-	deliveries, err := s.receive(ctx, from, max(1, int(request.GetMaxMessages())), 0, wait)
+	deliveries, err := s.receive(ctx, from, subscription.Want{Messages: max(1, int(request.GetMaxMessages())), EncodedBytes: subscription.MaxResponseBytes}, wait)
 	return &waybillv1.ReceiveResponse{Deliveries: deliveriesToProto(deliveries)}, err
 }
 
 // receive hands nothing to a caller whose credential ran out during the wait.
-func (s subscriberServer) receive(ctx context.Context, from *subscription.Subscription, messages int, bytes int64, wait time.Duration) ([]subscription.Delivery, error) {
-	deliveries, err := s.service.Receive(ctx, from, messages, bytes, wait)
+func (s subscriberServer) receive(ctx context.Context, from *subscription.Subscription, want subscription.Want, wait time.Duration) ([]subscription.Delivery, error) {
+	deliveries, err := s.service.Receive(ctx, from, want, wait)
 	if lapse := auth.CallerOf(ctx).Check(); lapse != nil {
 		from.GiveBack(deliveries)
 		return nil, lapse

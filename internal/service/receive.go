@@ -8,7 +8,7 @@ import (
 )
 
 // Receive leases messages, waiting for a first one for up to wait, and less if the caller's deadline demands.
-func (s *Service) Receive(ctx context.Context, from *subscription.Subscription, messages int, dataBytes int64, wait time.Duration) ([]subscription.Delivery, error) {
+func (s *Service) Receive(ctx context.Context, from *subscription.Subscription, want subscription.Want, wait time.Duration) ([]subscription.Delivery, error) {
 	if deadline, set := ctx.Deadline(); set {
 		remaining := time.Until(deadline)
 		wait = min(wait, remaining-2*reserve(remaining))
@@ -16,7 +16,8 @@ func (s *Service) Receive(ctx context.Context, from *subscription.Subscription, 
 		ctx, cancel = context.WithTimeout(ctx, remaining-reserve(remaining)/2)
 		defer cancel()
 	}
-	deliveries, err := from.Receive(ctx, subscription.Want{Messages: messages, DataBytes: dataBytes, Until: time.Now().Add(wait)})
+	want.Until = time.Now().Add(wait)
+	deliveries, err := from.Receive(ctx, want)
 	if observer := s.options.Observer; observer != nil && len(deliveries) > 0 {
 		observer.Delivered(from.Definition().GetName(), len(deliveries))
 	}

@@ -36,13 +36,15 @@ type Want struct {
 	Messages int
 	// DataBytes may be overdrawn by the last message. Zero means no limit.
 	DataBytes int64
+	// EncodedBytes bounds the deliveries as they are sent, apart from the first.
+	EncodedBytes int
 	// Until is when to stop waiting for a first message. If it has passed, what is there now is returned.
 	Until time.Time
 }
 
 // Receive leases messages. It returns none, and no error, if the wait ends first.
 func (s *Subscription) Receive(ctx context.Context, want Want) ([]Delivery, error) {
-	credit := ledger.Credit{Messages: want.Messages, DataBytes: want.DataBytes, EncodedBytes: MaxResponseBytes}
+	credit := ledger.Credit{Messages: want.Messages, DataBytes: want.DataBytes, EncodedBytes: want.EncodedBytes}
 	if credit.DataBytes == 0 {
 		credit.DataBytes = math.MaxInt64
 	}

@@ -3,6 +3,7 @@
 package subscription
 
 import (
+	"bytes"
 	"context"
 	"log/slog"
 	"sync/atomic"
@@ -103,7 +104,12 @@ type loader struct {
 	options *Options
 	group   *topic.Group
 	shelved bool
+	// readBytes is the size of the records read so far.
+	readBytes int
 }
+
+// maxPinnedBytes bounds the records that one answer keeps in memory by pointing into them.
+const maxPinnedBytes = 16 << 20
 
 func (l *loader) entry(ctx context.Context, item *ledger.Item) (entry topic.Entry, err error) {
 	if l.group == nil || l.group.Record != item.Record || l.shelved != item.Shelved {
@@ -115,6 +121,10 @@ func (l *loader) entry(ctx context.Context, item *ledger.Item) (entry topic.Entr
 		if err != nil {
 			return topic.Entry{}, err
 		}
+		l.readBytes += l.group.Bytes()
 	}
-	return l.group.Entry(item.Sequence)
+	if entry, err = l.group.Entry(item.Sequence); l.readBytes > maxPinnedBytes {
+		entry.Data = bytes.Clone(entry.Data)
+	}
+	return entry, err
 }

@@ -67,6 +67,9 @@ func DecodeGroup(record broker.Record) (*Group, error) {
 	return group, nil
 }
 
+// Bytes is the size of the record.
+func (g *Group) Bytes() int { return g.bytes }
+
 // Next is the sequence after the last entry of a topic's record.
 func (g *Group) Next() uint64 { return g.First + uint64(len(g.entries)) }
 
