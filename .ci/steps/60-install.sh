@@ -83,7 +83,9 @@ says CGO_ENABLED=0 go version -m "$unpacked/waybill"
 says 'Apache License' cat "$unpacked/LICENSE" "$unpacked/licenses/google.golang.org/grpc/LICENSE"
 does_its_job "$unpacked/waybill" $version
 
-# The lint step passes over the tools module.
+# The lint step passes over the tools module and test data.
 cd "$root"
 linter=$(go tool -modfile=tools/go.mod -n golangci-lint)
 (cd tools && go vet ./release && "$linter" run --config "$root/.golangci.yml" ./release)
+go vet ./.ci/testdata/shop
+"$linter" run ./.ci/testdata/shop
