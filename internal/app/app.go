@@ -40,9 +40,11 @@ const (
 type Config struct {
 	// Listen is the gRPC address.
 	Listen string
-	// HTTP is the address for health checks and metrics. Empty means none.
-	HTTP    string
-	DataDir string
+	// HTTP is the address for the console, health checks and metrics. Empty means none.
+	HTTP string
+	// ConsoleHosts are further names by which browsers may reach the console.
+	ConsoleHosts []string
+	DataDir      string
 	// NATS names an external broker. With no URL the embedded one is used.
 	NATS broker.Config
 	// Access is open by default, which allows loopback addresses only.
@@ -62,7 +64,7 @@ type Config struct {
 // ConfigOf turns an operator's settings into a Config, without a version, a logger or traces.
 func ConfigOf(settings *config.Config) Config {
 	return Config{
-		Listen: string(settings.Listen), HTTP: string(settings.HTTP), DataDir: settings.Data,
+		Listen: string(settings.Listen), HTTP: string(settings.HTTP), ConsoleHosts: settings.ConsoleHosts.List(), DataDir: settings.Data,
 		NATS: broker.Config{
 			URL: string(settings.NATS), SyncAlways: settings.NATSFsync == config.FsyncAlways, Replicas: settings.NATSReplicas,
 			CredentialsFile: settings.NATSCreds, CAFile: settings.NATSCA, CertFile: settings.NATSCert, KeyFile: settings.NATSKey,
@@ -91,6 +93,7 @@ type App struct {
 	conn    *broker.Conn
 	metrics *metrics.Metrics
 	service *service.Service
+	api     *server.Server
 	push    *dispatch.Dispatcher
 	// serving is set once every step of the start is done.
 	serving atomic.Bool
@@ -108,7 +111,7 @@ func Start(ctx context.Context, config Config) (*App, error) {
 	// Close undoes the steps in reverse. HTTP comes early, so that liveness answers through a long recovery or drain.
 	for _, step := range []func(context.Context) error{
 		a.openGuard, a.buildProviders, a.openDataDir, a.listen, a.serveHTTP, a.openBroker, a.finishRestore, a.startService, a.startPush,
-		a.declare, a.awaitReady, a.mountMetrics, a.serveGRPC, a.drainPushFirst,
+		a.declare, a.awaitReady, a.mountMetrics, a.serveGRPC, a.mountConsole, a.drainPushFirst,
 	} {
 		if err := step(ctx); err != nil {
 			return nil, errors.Join(err, a.Close())
@@ -172,13 +175,13 @@ func (a *App) awaitReady(ctx context.Context) error {
 }
 
 func (a *App) serveGRPC(context.Context) error {
-	api := server.New(server.Options{
+	a.api = server.New(server.Options{
 		Service: a.service, Push: a.push, Logger: a.config.Logger, Version: a.config.Version, Guard: a.guard,
 		Keepalive: a.config.Keepalive, GRPC: tracing.ServerOptions(a.config.Traces),
 	})
-	go func() { a.fail(api.Serve(a.grpcListener)) }()
+	go func() { a.fail(a.api.Serve(a.grpcListener)) }()
 	a.onCloseWithin(a.config.DrainTimeout, func(ctx context.Context) error {
-		if api.Shutdown(ctx); ctx.Err() != nil {
+		if a.api.Shutdown(ctx); ctx.Err() != nil {
 			a.config.Logger.Warn("cut off the calls that were still open", "drain_timeout", a.config.DrainTimeout.String())
 		}
 		return nil

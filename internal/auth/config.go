@@ -88,15 +88,15 @@ func (c Config) CheckListen(address string) error {
 	if !c.authenticates() {
 		missing = append(missing, "authentication (access.tokens, access.oidc or access.tls.client_ca_file)")
 	}
-	if len(missing) == 0 || isLoopback(host) || c.Mesh == MeshStatement {
+	if len(missing) == 0 || IsLoopback(host) || c.Mesh == MeshStatement {
 		return nil
 	}
 	return fmt.Errorf("%s is not a loopback address, so it needs %s; if a service mesh provides both, set access.mesh to %q",
 		address, strings.Join(missing, " and "), MeshStatement)
 }
 
-// isLoopback resolves no names: what they stand for can change after the check.
-func isLoopback(host string) bool {
+// IsLoopback resolves no names: what they stand for can change after the check.
+func IsLoopback(host string) bool {
 	ip, err := netip.ParseAddr(host)
 	return err == nil && ip.IsLoopback() || strings.EqualFold(host, "localhost")
 }

@@ -129,7 +129,7 @@ func (o OIDC) validate(at place) {
 // checkURL keeps signing keys from being fetched over a link on which they could be replaced.
 func checkURL(text string) error {
 	parsed, err := url.Parse(text)
-	if err == nil && parsed.Host != "" && parsed.User == nil && (parsed.Scheme == "https" || parsed.Scheme == "http" && isLoopback(parsed.Hostname())) {
+	if err == nil && parsed.Host != "" && parsed.User == nil && (parsed.Scheme == "https" || parsed.Scheme == "http" && IsLoopback(parsed.Hostname())) {
 		return nil
 	}
 	return errors.New("must be an https URL without a user or password (http is for loopback only)")

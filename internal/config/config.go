@@ -18,8 +18,10 @@ import (
 // also a flag and a variable. In the file, a field with a path tag is relative to the file's directory.
 type Config struct {
 	Listen Address         `yaml:"listen" help:"the gRPC address"`
-	HTTP   OptionalAddress `yaml:"http" help:"the address for health checks and metrics, or off"`
+	HTTP   OptionalAddress `yaml:"http" help:"the address for the console, health checks and metrics, or off"`
 	Data   string          `yaml:"data" path:"true" help:"the data directory"`
+
+	ConsoleHosts Hosts `yaml:"console_hosts" help:"host names, separated by commas, by which a proxy or mesh leads browsers to the console"`
 
 	NATS         NATSURL `yaml:"nats" help:"use this NATS server or cluster, not the embedded broker; separate URLs with commas"`
 	NATSFsync    Fsync   `yaml:"nats_fsync" help:"always if the NATS servers have sync_interval: always, otherwise lazy; required with --nats"`

@@ -56,7 +56,7 @@ func (s Setting) placeholder() string {
 	case s.field.Tag.Get("path") != "":
 		return "FILE"
 	default:
-		return cmp.Or(map[string]string{"Address": "ADDR", "OptionalAddress": "ADDR", "NATSURL": "URL", "Duration": "DURATION", "int": "N", "bool": "bool"}[name], "WORD")
+		return cmp.Or(map[string]string{"Address": "ADDR", "OptionalAddress": "ADDR", "NATSURL": "URL", "Hosts": "NAMES", "Duration": "DURATION", "int": "N", "bool": "bool"}[name], "WORD")
 	}
 }
 

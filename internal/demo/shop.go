@@ -35,10 +35,10 @@ type Shop struct {
 	// brokerLink is between the server and its broker.
 	brokerLink *proxy.Proxy
 	// brokerUp is locked while that link is made to fail.
-	brokerUp sync.RWMutex
-	client     *client.Client
-	lastOrder  atomic.Int64
-	undo       []func() error
+	brokerUp  sync.RWMutex
+	client    *client.Client
+	lastOrder atomic.Int64
+	undo      []func() error
 }
 
 // OpenShop starts the server in a temporary directory, with its console at httpAddress. Close it.

@@ -23,11 +23,8 @@ func (s *Shop) tidy(ctx context.Context) {
 				_, _ = s.client.DiscardDeadLetters(ctx, subscription, client.Selection{IDs: []string{letter.GetStored().GetMessage().GetId()}}, nil)
 			}
 		}
-		for _, delivery := range surplus(s.client.ListPushDeliveries(ctx, &waybillv1.ListPushDeliveriesRequest{State: waybillv1.PushState_PUSH_STATE_PARKED})) {
-			_, _ = s.client.ResolvePushDelivery(ctx, &waybillv1.ResolvePushDeliveryRequest{
-				Subscription: delivery.GetSubscription(), MessageId: delivery.GetMessageId(), Revision: delivery.GetRevision(),
-				Action: waybillv1.PushAction_PUSH_ACTION_MARK_DELIVERED,
-			})
+		for _, delivery := range surplus(s.client.ListPushDeliveries(ctx, client.PushQuery{State: waybillv1.PushState_PUSH_STATE_PARKED})) {
+			_, _ = s.client.ResolvePushDelivery(ctx, delivery, waybillv1.PushAction_PUSH_ACTION_MARK_DELIVERED)
 		}
 	})
 }

@@ -103,11 +103,13 @@ export const change = (method, request, options = {}) => call(method, request, {
  * Returns the pages of a list, up to the most subscriptions that a server can have.
  * @template {"ListTopics" | "ListSubscriptions" | "ListUnresolved" | "ListPushDeliveries"} Method
  * @param {Method} method @param {object} request @param {AbortSignal} [signal]
+ * @returns {Promise<Responses[Method][]>}
  */
 export async function pages(method, request, signal) {
   const all = [];
   let pageToken = "";
   do {
+    /** @type {Responses[Method]} */
     const page = await call(method, { ...request, pageSize: 1000, pageToken }, { signal });
     all.push(page);
     pageToken = page.nextPageToken;

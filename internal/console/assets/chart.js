@@ -1,7 +1,10 @@
 // A line chart over time, which can be read with the pointer or the arrow keys.
 
 import { h, show, svg } from "./dom.js";
-import { clock } from "./format.js";
+import { clock, count } from "./format.js";
+import { linear } from "./scale.js";
+
+/** @typedef {import("./scale.js").Scale} Scale */
 
 /**
  * @typedef {object} Series
@@ -14,18 +17,11 @@ import { clock } from "./format.js";
 /** The drawing's own units. It is stretched to fit. */
 const [width, height] = [1000, 100];
 
-/** A round number at or above the value. @param {number} value @param {boolean} isTime */
-function ceiling(value, isTime) {
-  const unit = (isTime && [86400, 3600, 60].find((size) => value >= size)) || 1;
-  const power = unit * 10 ** Math.floor(Math.log10((value || 1) / unit));
-  return power * ([1, 2, 4, 6, 8].find((step) => step * power >= value) ?? 10);
-}
-
 /** A sample without a value breaks the line. @param {({x: string, y: string} | undefined)[]} points */
 const pathOf = (points) => points.map((point, i) => (point ? `${points[i - 1] ? "L" : "M"}${point.x} ${point.y}h0` : "")).join("");
 
-/** @param {{title: string, series: Series[], format: (value: number) => string, isTime?: boolean}} options */
-export function chart({ title, series, format, isTime = false }) {
+/** @param {{title: string, series: Series[], format: (value: number) => string, scaleFor?: (most: number) => Scale}} options */
+export function chart({ title, series, format, scaleFor = linear }) {
   const element = h("figure", { class: "card chart", tabindex: 0, "aria-label": title });
   /** @type {Sample[]} */
   let samples = [];
@@ -35,15 +31,18 @@ export function chart({ title, series, format, isTime = false }) {
 
   const x = (/** @type {Sample} */ sample) => (((sample.at - from) / (to - from)) * width).toFixed(1);
 
-  /** @param {Series} one @param {number} top */
-  function line({ tone, value, events }, top) {
+  /** @param {Series} one @param {Scale} scale */
+  function line({ tone, value, events }, scale) {
+    const y = (/** @type {number} */ amount) => height * (1 - scale.share(amount));
     if (events) {
-      const marks = samples.filter(events).map((sample) => `M${x(sample)} ${height}V${Math.min(tone === "doubt" ? 84 : 92, height * (1 - (value(sample) ?? 0) / top))}`);
+      const marks = samples
+        .filter(events)
+        .map((sample) => `M${x(sample)} ${height}V${Math.min(tone === "doubt" ? 84 : 92, y(value(sample) ?? 0))}`);
       return svg("path", { class: `marks ${tone}`, d: marks.join("") });
     }
     const points = samples.map((sample) => {
       const amount = value(sample);
-      return amount === undefined ? undefined : { x: x(sample), y: (height * (1 - amount / top)).toFixed(1) };
+      return amount === undefined ? undefined : { x: x(sample), y: y(amount).toFixed(1) };
     });
     return svg("path", { class: tone, d: pathOf(points) });
   }
@@ -53,22 +52,36 @@ export function chart({ title, series, format, isTime = false }) {
     const sample = chosen ?? samples.at(-1);
     const amount = sample && value(sample);
     const total = events && (chosen ? [chosen] : samples).reduce((sum, each) => sum + events(each), 0);
-    const text = total?.toLocaleString("en") ?? (amount === undefined ? "–" : format(amount));
-    return h("li", {}, h("span", { class: `swatch ${tone}` }), `${name} `, h("strong", {}, text));
+    const text = total !== undefined ? count(total) : amount === undefined ? "–" : format(amount);
+    return h("li", {}, h("span", { class: `swatch ${tone}` }), `${name} `, h("strong", {}, text), events && !chosen && " in all");
   }
 
   function draw() {
-    const top = ceiling(Math.max(0, ...series.flatMap(({ value }) => samples.map((sample) => value(sample) ?? 0))), isTime);
+    const scale = scaleFor(Math.max(0, ...series.flatMap(({ value }) => samples.map((sample) => value(sample) ?? 0))));
     show(element, [
       h("figcaption", {}, h("h2", {}, title), chosen && h("span", { class: "hint" }, `at ${clock(chosen.at)}`)),
       h("ul", { class: "legend" }, series.map(legend)),
-      h("div", { class: "plot" },
-        h("div", { class: "scale" }, [top, top / 2, 0].map((value) => h("span", {}, value ? format(value) : "0"))),
-        svg("svg", { viewBox: `0 0 ${width} ${height}`, preserveAspectRatio: "none", "aria-hidden": "true" },
+      h(
+        "div",
+        { class: "plot" },
+        h(
+          "div",
+          { class: "scale" },
+          scale.ticks.map((value) => h("span", {}, value ? format(value) : "0")),
+        ),
+        svg(
+          "svg",
+          { viewBox: `0 0 ${width} ${height}`, preserveAspectRatio: "none", "aria-hidden": "true" },
           svg("path", { class: "grid", d: [0, height / 2, height].map((y) => `M0 ${y}H${width}`).join("") }),
-          series.map((one) => line(one, top)),
-          svg("path", { class: "cursor", d: chosen ? `M${x(chosen)} 0V${height}` : "" })),
-        h("div", { class: "times" }, samples.length ? [h("span", {}, clock(from)), h("span", {}, `${clock(to)} UTC`)] : "Waiting for the first sample…")),
+          series.map((one) => line(one, scale)),
+          svg("path", { class: "cursor", d: chosen ? `M${x(chosen)} 0V${height}` : "" }),
+        ),
+        h(
+          "div",
+          { class: "times" },
+          samples.length ? [h("span", {}, clock(from)), h("span", {}, `${clock(to)} UTC`)] : "Waiting for the first sample…",
+        ),
+      ),
     ]);
   }
 

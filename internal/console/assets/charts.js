@@ -6,6 +6,7 @@ import { h } from "./dom.js";
 import { compact, duration } from "./format.js";
 import { live } from "./live.js";
 import { addressWith, hint } from "./parts.js";
+import { linearTime, logarithmic } from "./scale.js";
 
 const ranges = [5, 15, 60];
 
@@ -26,7 +27,7 @@ const makeCharts = () => [
   chart({
     title: "Latency",
     format: duration,
-    isTime: true,
+    scaleFor: logarithmic,
     series: [
       { name: "Publish p50", tone: "good", value: (sample) => sample.publishP50 },
       { name: "Publish p99", tone: "info", value: (sample) => sample.publishP99 },
@@ -41,7 +42,12 @@ const makeCharts = () => [
       { name: "In flight", tone: "plain", value: (sample) => sample.inFlight },
     ],
   }),
-  chart({ title: "Oldest unsettled", format: duration, isTime: true, series: [{ name: "Age", tone: "info", value: (sample) => sample.oldestAge }] }),
+  chart({
+    title: "Oldest unsettled",
+    format: duration,
+    scaleFor: linearTime,
+    series: [{ name: "Age", tone: "info", value: (sample) => sample.oldestAge }],
+  }),
 ];
 
 /** @param {Visit} visit */
@@ -61,8 +67,19 @@ export function charts({ params, signal }) {
 
   const choice = (/** @type {number} */ range) =>
     h("a", { href: addressWith({ minutes: String(range) }), "aria-current": range === minutes && "true" }, duration(range * 60));
-  const caption = () => h("div", { class: "heading" },
-    hint("Outcomes and latency are this instance’s. Backlog and age cover every subscription."),
-    h("nav", { class: "choices", "aria-label": "Time range" }, ranges.map(choice)));
-  return [live(signal, load, caption).element, h("div", { class: "charts" }, all.map(({ element }) => element))];
+  const caption = () =>
+    h(
+      "div",
+      { class: "heading" },
+      hint("Outcomes and latency are this instance’s. Backlog and age cover every subscription."),
+      h("nav", { class: "choices", "aria-label": "Time range" }, ranges.map(choice)),
+    );
+  return [
+    live(signal, load, caption).element,
+    h(
+      "div",
+      { class: "charts" },
+      all.map(({ element }) => element),
+    ),
+  ];
 }

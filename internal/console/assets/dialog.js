@@ -11,7 +11,13 @@ const parallelCalls = 4;
 
 /** @param {Child} content */
 export function notify(content) {
-  const notice = h("div", { class: "notice" }, h("p", {}, content), button("Dismiss", () => notice.remove()));
+  /** @type {HTMLElement} */
+  const notice = h(
+    "div",
+    { class: "notice" },
+    h("p", {}, content),
+    button("Dismiss", () => notice.remove()),
+  );
   byId("notices").replaceChildren(notice);
   setTimeout(() => notice.remove(), noticeMs);
 }
@@ -98,10 +104,12 @@ export async function each(items, { progress }, work) {
   const waiting = items.toReversed();
   async function worker() {
     for (let item = waiting.pop(); item; item = waiting.pop()) {
-      results.push(await work(item).catch((error) => {
-        waiting.length = 0;
-        throw error;
-      }));
+      results.push(
+        await work(item).catch((error) => {
+          waiting.length = 0;
+          throw error;
+        }),
+      );
       progress(results.length, items.length);
     }
   }

@@ -6,7 +6,23 @@ import { answer } from "./evidence.js";
 import { count, parseUTC, utc } from "./format.js";
 import { live, refreshAll } from "./live.js";
 import { deliveryTable } from "./parked.js";
-import { actions, address, button, empty, field, form, heading, hint, input, literal, pager, section, stateBadge, subscriptionLink, table } from "./parts.js";
+import {
+  actions,
+  address,
+  button,
+  empty,
+  field,
+  form,
+  heading,
+  hint,
+  input,
+  literal,
+  pager,
+  section,
+  stateBadge,
+  subscriptionLink,
+  table,
+} from "./parts.js";
 import { timeline } from "./timeline.js";
 import { askToResolve } from "./unresolved.js";
 
@@ -19,7 +35,10 @@ export function topicInput(value, signal) {
   const suggestions = h("datalist", { id: "topics" });
   allTopics(signal).then(
     (topics) => {
-      show(suggestions, topics.map(({ name }) => h("option", { value: name })));
+      show(
+        suggestions,
+        topics.map(({ name }) => h("option", { value: name })),
+      );
       if (topics.length === 1 && document.activeElement !== control) control.value ||= topics[0].name;
     },
     () => {}, // The name can be typed without them.
@@ -33,14 +52,23 @@ function searchForm({ params, signal }) {
   const id = input({ value: params.get("id") ?? "", required: true });
   const given = parseUTC(params.get("since") ?? "");
   const since = input({ value: given && utc(given), placeholder: "optional, in UTC" });
-  since.oninput = () => since.setCustomValidity(!since.value.trim() || parseUTC(since.value.trim()) ? "" : "Write a time such as 2030-01-31 14:00");
+  since.oninput = () =>
+    since.setCustomValidity(!since.value.trim() || parseUTC(since.value.trim()) ? "" : "Write a time such as 2030-01-31 14:00");
   if (!id.value) (topic.value ? id : topic).dataset.focus = "";
   const search = () => {
     const next = address("find", { topic: topic.value.trim(), id: id.value, since: parseUTC(since.value.trim()) });
     if (next === location.hash) refreshAll();
     else location.assign(next);
   };
-  return form("search", search, field("Topic", topic), suggestions, field("Message id", id), field("First attempted", since), h("button", { class: "primary" }, "Find"));
+  return form(
+    "search",
+    search,
+    field("Topic", topic),
+    suggestions,
+    field("Message id", id),
+    field("First attempted", since),
+    h("button", { class: "primary" }, "Find"),
+  );
 }
 
 /** @param {AbortSignal} signal @param {{topic: string, messageId: string}} message */
@@ -48,24 +76,29 @@ function standings(signal, message) {
   let limit = standingsAtFirst;
   const done = (/** @type {Standing} */ { state }) => Number(state === "MESSAGE_STATE_DONE");
   const inspect = (/** @type {Standing} */ { state, subscription }) =>
-    state === "MESSAGE_STATE_DEAD_LETTER" && h("a", { class: "button", href: address("dead-letter", { subscription, id: message.messageId }) }, "Inspect");
+    state === "MESSAGE_STATE_DEAD_LETTER" &&
+    h("a", { class: "button", href: address("dead-letter", { subscription, id: message.messageId }) }, "Inspect");
   const showAll = () => {
     limit = Infinity;
     redraw();
   };
-  const { element, redraw } = live(signal, () => call("TraceMessage", message, { signal }), ({ standings: all }) =>
-    all.length
-      ? [
-          table(all.toSorted((a, b) => done(a) - done(b)).slice(0, limit), ({ subscription }) => subscription, [
-            { name: "Subscription", kind: "lead", cell: ({ subscription }) => subscriptionLink(subscription) },
-            { name: "State", cell: ({ state }) => stateBadge(state, "MESSAGE_STATE_") },
-            { name: "Deliveries", kind: "number", cell: (standing) => (done(standing) ? "–" : count(standing.deliveryCount)) },
-            { name: "Actions", kind: "buttons", cell: inspect },
-          ]),
-          all.length > limit && actions(button(`Show all ${count(all.length)}`, showAll)),
-          all.some(done) && hint("Done means acked, discarded, cancelled, filtered out or skipped by a seek."),
-        ]
-      : empty("No subscription that you can see has this message."));
+  const { element, redraw } = live(
+    signal,
+    () => call("TraceMessage", message, { signal }),
+    ({ standings: all }) =>
+      all.length
+        ? [
+            table(all.toSorted((a, b) => done(a) - done(b)).slice(0, limit), ({ subscription }) => subscription, [
+              { name: "Subscription", kind: "lead", cell: ({ subscription }) => subscriptionLink(subscription) },
+              { name: "State", cell: ({ state }) => stateBadge(state, "MESSAGE_STATE_") },
+              { name: "Deliveries", kind: "number", cell: (standing) => (done(standing) ? "–" : count(standing.deliveryCount)) },
+              { name: "Actions", kind: "buttons", cell: inspect },
+            ]),
+            all.length > limit && actions(button(`Show all ${count(all.length)}`, showAll)),
+            all.some(done) && hint("Done means acked, pushed, discarded, cancelled, filtered out or skipped by a seek."),
+          ]
+        : empty("No subscription that you can see has this message."),
+  );
   return element;
 }
 
@@ -80,7 +113,8 @@ function findings({ params, signal }, topic, messageId) {
   let deliveries = [];
   const tell = () => show(story, section("Timeline", hint(literal(messageId), ` in ${topic}`), timeline(attempts, deliveries)));
 
-  const listPushes = () => call("ListPushDeliveries", { ...message, pageSize: deliveriesPerPage, pageToken: params.get("page") ?? "" }, { signal });
+  const listPushes = () =>
+    call("ListPushDeliveries", { ...message, pageSize: deliveriesPerPage, pageToken: params.get("page") ?? "" }, { signal });
   /** @param {Responses["ListPushDeliveries"]} page */
   function pushes(page) {
     ({ deliveries } = page);
@@ -88,12 +122,17 @@ function findings({ params, signal }, topic, messageId) {
     return deliveries.length > 0 && section("Push deliveries", null, deliveryTable(deliveries, false), pager(page.nextPageToken));
   }
 
-  const lookup = live(signal, () => call("Lookup", asked, { signal }), (found) => {
-    ({ attempts } = found);
-    tell();
-    if (!rest.hasChildNodes()) rest.append(section("On each subscription", null, standings(signal, message)), live(signal, listPushes, pushes).element);
-    return answer(found.finding, actions(button("Resolve…", () => askToResolve([asked]), "primary")));
-  });
+  const lookup = live(
+    signal,
+    () => call("Lookup", asked, { signal }),
+    (found) => {
+      ({ attempts } = found);
+      tell();
+      if (!rest.hasChildNodes())
+        rest.append(section("On each subscription", null, standings(signal, message)), live(signal, listPushes, pushes).element);
+      return answer(found.finding, actions(button("Resolve…", () => askToResolve([asked]), "primary")));
+    },
+  );
   lookup.element.setAttribute("aria-live", "polite");
   return [lookup.element, story, rest];
 }
@@ -108,7 +147,10 @@ export function findPage(visit) {
       searchForm(visit),
       topic && id
         ? findings(visit, topic, id)
-        : empty("Give a topic and the id that the producer chose.", "Looking changes nothing. The time of the first attempt matters only if the topic may have forgotten the id since."),
+        : empty(
+            "Give a topic and the id that the producer chose.",
+            "Looking changes nothing. The time of the first attempt matters only if the topic may have forgotten the id since.",
+          ),
     ],
   };
 }

@@ -21,11 +21,26 @@ function scaled(value, units) {
 /** @param {string | number} length Seconds, or a protobuf duration. */
 export function duration(length) {
   const seconds = Number.parseFloat(String(length));
-  return seconds > 0 ? scaled(seconds, [[86400, "d"], [3600, "h"], [60, "min"], [1, "s"], [0.001, "ms"]]) : "0 s";
+  return seconds > 0
+    ? scaled(seconds, [
+        [86400, "d"],
+        [3600, "h"],
+        [60, "min"],
+        [1, "s"],
+        [0.001, "ms"],
+      ])
+    : "0 s";
 }
 
 /** @param {string | number} size */
-export const bytes = (size) => scaled(Number(size), [[2 ** 40, "TiB"], [2 ** 30, "GiB"], [2 ** 20, "MiB"], [1024, "KiB"], [1, "B"]]);
+export const bytes = (size) =>
+  scaled(Number(size), [
+    [2 ** 40, "TiB"],
+    [2 ** 30, "GiB"],
+    [2 ** 20, "MiB"],
+    [1024, "KiB"],
+    [1, "B"],
+  ]);
 
 /** Times are in UTC, so that people who share a link read the same ones. @param {string | number} time */
 export const utc = (time) => `${new Date(time).toISOString().slice(0, -1).replace("T", " ")} UTC`;
@@ -52,7 +67,8 @@ export const durability = (level) => levels[level] ?? "not confirmed by the brok
 
 /** Reads a time as utc writes it, or in RFC 3339, and gives "" for anything else. @param {string} text */
 export function parseUTC(text) {
-  const [, day, time = "00:00", zone = "Z"] = /^(\d{4}-\d\d-\d\d)(?:[T ](\d\d:\d\d(?::\d\d(?:\.\d+)?)?) ?(?:UTC|(Z|[+-]\d\d:\d\d))?)?$/.exec(text) ?? [];
+  const [, day, time = "00:00", zone = "Z"] =
+    /^(\d{4}-\d\d-\d\d)(?:[T ](\d\d:\d\d(?::\d\d(?:\.\d+)?)?) ?(?:UTC|(Z|[+-]\d\d:\d\d))?)?$/.exec(text) ?? [];
   // Date would take 30 February for a day in March.
   if (!day || !new Date(day).toJSON()?.startsWith(day)) return "";
   return new Date(`${day}T${time}${zone}`).toJSON() ?? "";

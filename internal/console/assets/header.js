@@ -32,10 +32,13 @@ export function header(caller, signOut) {
   return [
     h("a", { class: "brand", href: address("") }, h("img", { src: "assets/icon.svg", alt: "", width: 24, height: 24 }), "Waybill"),
     caller !== undefined && h("nav", { "aria-label": "Pages" }, places.map(link)),
-    h("div", { class: "tools" },
+    h(
+      "div",
+      { class: "tools" },
       caller && h("span", { class: "caller" }, literal(caller)),
       caller && token() && button("Sign out", signOut),
       h("button", { type: "button", class: "needs-keyboard", onclick: showKeys }, "Keys"),
-      button("Theme", switchTheme)),
+      button("Theme", switchTheme),
+    ),
   ];
 }

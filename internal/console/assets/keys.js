@@ -32,8 +32,14 @@ const shortcuts = [
 ];
 
 export function showKeys() {
-  const line = (/** @type {typeof shortcuts[0]} */ { keys, does }) =>
-    [h("dt", {}, keys.split(" ").map((key) => h("kbd", {}, key))), h("dd", {}, does)];
+  const line = (/** @type {typeof shortcuts[0]} */ { keys, does }) => [
+    h(
+      "dt",
+      {},
+      keys.split(" ").map((key) => h("kbd", {}, key)),
+    ),
+    h("dd", {}, does),
+  ];
   const dialog = openDialog("Keys", h("dl", { class: "keys" }, shortcuts.map(line)), actions(button("Close", () => dialog.close())));
 }
 

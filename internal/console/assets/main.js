@@ -12,7 +12,7 @@ import { address, button, empty, heading, here, trouble } from "./parts.js";
 import { publishPage } from "./publish.js";
 import { signInPage } from "./sign-in.js";
 import { subscriptionPage } from "./subscription.js";
-import { followOtherTabs, setToken, shareToken } from "./token.js";
+import { followOtherTabs, setToken, shareToken, token } from "./token.js";
 
 /** @type {Map<string, (visit: Visit) => Page>} */
 const pages = new Map([
@@ -61,12 +61,14 @@ async function enter() {
 }
 
 async function start() {
+  const tried = token();
   caller = undefined;
   try {
     await enter();
   } catch (cause) {
     const error = asCallError(cause);
-    if (caller !== undefined) return;
+    // Another tab has sent its token meanwhile.
+    if (tried !== token()) return;
     if (error.code === "UNAUTHENTICATED") display(() => signInPage(error, enter));
     else display(() => ({ title: "No connection", content: [heading("No connection"), trouble(error, button("Try again", start))] }));
   }

@@ -43,7 +43,8 @@ function payload({ message, sequence }) {
     h("pre", { tabindex: 0 }, text === undefined ? hexDump(data.subarray(0, dumpedBytes)) : prose(text.slice(0, shownCharacters))),
     actions(
       button("Download the data", () => download(data, sequence)),
-      hint(`${bytes(data.length)}${text === undefined ? ", not UTF-8 text" : ""}.${cut ? " Only the beginning is shown." : ""}`)),
+      hint(`${bytes(data.length)}${text === undefined ? ", not UTF-8 text" : ""}.${cut ? " Only the beginning is shown." : ""}`),
+    ),
   ];
 }
 
@@ -51,7 +52,9 @@ function payload({ message, sequence }) {
 export function messageDetails(stored) {
   const { contentType, orderingKey, deliverAt, expireAt, attributes } = stored.message;
   const pairs = Object.entries(attributes).map(([key, value]) => h("div", {}, literal(key), " = ", literal(value)));
-  return h("div", { class: "stack" },
+  return h(
+    "div",
+    { class: "stack" },
     facts([
       ["Sequence", count(stored.sequence)],
       ["Stored", moment(stored.storedAt)],
@@ -62,7 +65,8 @@ export function messageDetails(stored) {
       ["Expires", expireAt && moment(expireAt)],
       ["Attributes", pairs.length > 0 && pairs],
     ]),
-    payload(stored));
+    payload(stored),
+  );
 }
 
 /** The beginning of a message's data, on one line. @param {Message} message */

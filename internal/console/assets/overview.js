@@ -5,20 +5,44 @@ import { charts } from "./charts.js";
 import { h } from "./dom.js";
 import { bytes, count, durability, duration, plural } from "./format.js";
 import { live } from "./live.js";
-import { actions, address, addressWith, ago, badge, button, empty, heading, hint, input, prose, section, subscriptionLink, table } from "./parts.js";
+import {
+  actions,
+  address,
+  addressWith,
+  ago,
+  badge,
+  button,
+  empty,
+  heading,
+  hint,
+  input,
+  prose,
+  section,
+  subscriptionLink,
+  table,
+} from "./parts.js";
 import { pauseButton, statusBadge } from "./subscription.js";
 
+/** Only Notify writes to this topic. */
+const notifications = "waybill.notifications";
 const rowsAtFirst = 15;
 const unresolvedCounted = 100;
 
 /** @param {ServerInfo} info */
 function serverStatus({ ready, confirmationLevel, embeddedBroker, instance, version }) {
   const reached = confirmationLevel !== "CONFIRMATION_LEVEL_NONE";
-  return h("p", { class: "status" },
+  return h(
+    "p",
+    { class: "status" },
     ready ? badge("good", "ready") : badge("bad", "not ready"),
     !ready && h("strong", {}, "The broker is unreachable, or topics are still loading."),
     reached && h("span", {}, "Confirmed means ", h("strong", {}, durability(confirmationLevel)), "."),
-    h("span", { class: "hint" }, [embeddedBroker ? "Embedded broker" : "External NATS", `instance ${instance}`, version].filter(Boolean).join(" · ")));
+    h(
+      "span",
+      { class: "hint" },
+      [embeddedBroker ? "Embedded broker" : "External NATS", `instance ${instance}`, version].filter(Boolean).join(" · "),
+    ),
+  );
 }
 
 /** @param {string} label @param {Tone} tone @param {number} amount @param {string} href @param {boolean} more */
@@ -28,7 +52,8 @@ const tile = (label, tone, amount, href, more = false) =>
 /** @param {Subscription[]} subscriptions */
 function subscriptionTiles(subscriptions) {
   const partial = subscriptions.some(({ state }) => !state);
-  const sum = (/** @type {"deadLetters" | "parked" | "paused"} */ what) => subscriptions.reduce((total, { state }) => total + Number(state?.[what] ?? 0), 0);
+  const sum = (/** @type {"deadLetters" | "parked" | "paused"} */ what) =>
+    subscriptions.reduce((total, { state }) => total + Number(state?.[what] ?? 0), 0);
   return [
     tile("Dead letters", "bad", sum("deadLetters"), address("attention", { tab: "dead-letters" }), partial),
     tile("Parked push deliveries", "doubt", sum("parked"), address("attention", { tab: "parked" }), partial),
@@ -37,7 +62,11 @@ function subscriptionTiles(subscriptions) {
 
 /** Only lasting trouble counts, so that rows do not jump about. @param {Subscription} subscription */
 const urgency = ({ state }) =>
-  !state || state.paused ? 3 : Number.parseFloat(state.oldestUnsettledAge) > 60 ? 2 : Math.sign(Number(state.deadLetters) + Number(state.parked));
+  !state || state.paused
+    ? 3
+    : Number.parseFloat(state.oldestUnsettledAge) > 60
+      ? 2
+      : Math.sign(Number(state.deadLetters) + Number(state.parked));
 
 /** @param {string | undefined} amount @param {string} href */
 const linkedCount = (amount, href) => (amount === undefined ? "–" : Number(amount) ? h("a", { href }, count(amount)) : "0");
@@ -51,8 +80,16 @@ const subscriptionTable = (subscriptions) =>
     { name: "Backlog", kind: "number", cell: ({ state }) => (state ? count(state.backlog) : "–") },
     { name: "Oldest", kind: "number", cell: ({ state }) => (state && Number(state.backlog) ? duration(state.oldestUnsettledAge) : "–") },
     { name: "In flight", kind: "number", cell: ({ state }) => (state ? count(state.inFlight) : "–") },
-    { name: "Dead letters", kind: "number", cell: ({ name, state }) => linkedCount(state?.deadLetters, address("dead-letters", { subscription: name })) },
-    { name: "Parked", kind: "number", cell: ({ name, state }) => linkedCount(state?.parked, address("attention", { tab: "parked", subscription: name })) },
+    {
+      name: "Dead letters",
+      kind: "number",
+      cell: ({ name, state }) => linkedCount(state?.deadLetters, address("dead-letters", { subscription: name })),
+    },
+    {
+      name: "Parked",
+      kind: "number",
+      cell: ({ name, state }) => linkedCount(state?.parked, address("attention", { tab: "parked", subscription: name })),
+    },
     { name: "Actions", kind: "buttons", cell: pauseButton },
   ]);
 
@@ -67,8 +104,16 @@ const topicTable = (topics) =>
     { name: "Messages", kind: "number", cell: ({ state }) => (state ? count(state.messages) : "–") },
     { name: "Size", kind: "number", cell: ({ state }) => (state ? bytes(state.bytes) : "–") },
     { name: "Retention", kind: "number", cell: ({ retention }) => duration(retention) },
-    { name: "Full", kind: "number", cell: (topic) => (topic.state ? badge(fill(topic) >= 0.9 ? "bad" : "plain", `${Math.floor(100 * fill(topic))}%`) : "–") },
-    { name: "Actions", kind: "buttons", cell: ({ name }) => h("a", { class: "button", href: address("publish", { topic: name }) }, "Publish a test") },
+    {
+      name: "Cap used",
+      kind: "number",
+      cell: (topic) => (topic.state ? badge(fill(topic) >= 0.9 ? "bad" : "plain", `${Math.floor(100 * fill(topic))}%`) : "–"),
+    },
+    {
+      name: "Actions",
+      kind: "buttons",
+      cell: ({ name }) => name !== notifications && h("a", { class: "button", href: address("publish", { topic: name }) }, "Publish…"),
+    },
   ]);
 
 /** @param {Provider} provider */
@@ -86,7 +131,11 @@ const providerTable = (providers) =>
     { name: "Accepted", kind: "number", cell: ({ accepted }) => count(accepted) },
     { name: "Rejected", kind: "number", cell: ({ rejected }) => count(rejected) },
     { name: "Ambiguous", kind: "number", cell: ({ ambiguous }) => count(ambiguous) },
-    { name: "Last failure", kind: "wide", cell: ({ lastFailure: last }) => (last ? [prose(last.text), last.observedAt && [", ", ago(last.observedAt)]] : "–") },
+    {
+      name: "Last failure",
+      kind: "wide",
+      cell: ({ lastFailure: last }) => (last ? [prose(last.text), last.observedAt && [", ", ago(last.observedAt)]] : "–"),
+    },
   ]);
 
 /**
@@ -108,7 +157,10 @@ function narrowable({ params, signal }, { title, load, rank, draw, create }) {
       limit += 100;
       redraw();
     };
-    return [draw(rows.slice(0, limit)), rows.length > limit && actions(button("Show more", more), hint(`${count(limit)} of ${count(rows.length)}, those in trouble first`))];
+    return [
+      draw(rows.slice(0, limit)),
+      rows.length > limit && actions(button("Show more", more), hint(`${count(limit)} of ${count(rows.length)}, those in trouble first`)),
+    ];
   });
   filter.oninput = () => {
     history.replaceState(null, "", addressWith({ [noun]: filter.value }));
@@ -139,15 +191,39 @@ export function overviewPage(visit) {
     content: [
       heading("Overview"),
       live(signal, () => call("GetServerInfo", {}, { signal }), serverStatus).element,
-      h("div", { class: "tiles" },
+      h(
+        "div",
+        { class: "tiles" },
         live(signal, () => call("ListUnresolved", { pageSize: unresolvedCounted }, { signal }), unresolvedTile).element,
-        live(signal, subscriptions, subscriptionTiles).element),
+        live(signal, subscriptions, subscriptionTiles).element,
+      ),
       charts(visit),
-      narrowable(visit, { title: "Subscriptions", load: subscriptions, rank: urgency, draw: subscriptionTable, create: "waybill subscription create NAME --topic TOPIC" }),
-      narrowable(visit, { title: "Topics", load: () => allTopics(signal), rank: (topic) => Math.floor(10 * fill(topic)), draw: topicTable, create: "waybill topic create NAME" }),
-      section("Providers", hint("As this instance has seen them since it started"),
-        live(signal, () => call("ListProviders", {}, { signal }), ({ providers }) =>
-          providers.length ? providerTable(providers) : empty("No push providers.", "They are set up under ", h("code", {}, "providers"), " in the configuration file.")).element),
+      narrowable(visit, {
+        title: "Subscriptions",
+        load: subscriptions,
+        rank: urgency,
+        draw: subscriptionTable,
+        create: "waybill subscription create NAME --topic TOPIC",
+      }),
+      narrowable(visit, {
+        title: "Topics",
+        load: () => allTopics(signal),
+        rank: (topic) => Math.floor(10 * fill(topic)),
+        draw: topicTable,
+        create: "waybill topic create NAME",
+      }),
+      section(
+        "Providers",
+        hint("As this instance has seen them since it started"),
+        live(
+          signal,
+          () => call("ListProviders", {}, { signal }),
+          ({ providers }) =>
+            providers.length
+              ? providerTable(providers)
+              : empty("No push providers.", "They are set up under ", h("code", {}, "providers"), " in the configuration file."),
+        ).element,
+      ),
     ],
   };
 }

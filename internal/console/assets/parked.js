@@ -6,19 +6,43 @@ import { h } from "./dom.js";
 import { count, plural, words } from "./format.js";
 import { live } from "./live.js";
 import { pagingOf } from "./paging.js";
-import { actions, addressWith, ago, badge, button, empty, hint, literal, messageLink, prose, stateBadge, subscriptionLink, table } from "./parts.js";
+import {
+  actions,
+  addressWith,
+  ago,
+  badge,
+  button,
+  empty,
+  hint,
+  literal,
+  messageLink,
+  prose,
+  stateBadge,
+  subscriptionLink,
+  table,
+} from "./parts.js";
 
 const decisions = [
   {
-    action: "PUSH_ACTION_MARK_DELIVERED", verb: "Mark delivered", label: "Delivered…", done: "marked as delivered",
+    action: "PUSH_ACTION_MARK_DELIVERED",
+    verb: "Mark delivered",
+    label: "Delivered…",
+    done: "marked as delivered",
     effect: "Waybill takes it as accepted and sends nothing more. If the receiver does not have it, it never arrives.",
   },
   {
-    action: "PUSH_ACTION_MARK_NOT_DELIVERED", verb: "Mark not delivered", label: "Not delivered…", done: "marked as not delivered",
-    effect: "Waybill tries the recipient’s next contact point. If there is none the delivery fails, and a topic’s message becomes a dead letter.",
+    action: "PUSH_ACTION_MARK_NOT_DELIVERED",
+    verb: "Mark not delivered",
+    label: "Not delivered…",
+    done: "marked as not delivered",
+    effect:
+      "Waybill tries the recipient’s next contact point. If there is none the delivery fails, and a topic’s message becomes a dead letter.",
   },
   {
-    action: "PUSH_ACTION_RESEND", verb: "Resend", label: "Resend…", done: "queued to be sent again",
+    action: "PUSH_ACTION_RESEND",
+    verb: "Resend",
+    label: "Resend…",
+    done: "queued to be sent again",
     effect: "Waybill sends it again. If an earlier attempt did arrive, the receiver gets it twice.",
   },
 ];
@@ -58,7 +82,9 @@ function askToDecide(deliveries, { action, verb, effect, done }) {
 /** @param {PushDelivery} delivery */
 function decisionButtons(delivery) {
   const undecided = ["PUSH_STATE_PARKED", "PUSH_STATE_RECONCILING"].includes(delivery.state);
-  const allowed = decisions.filter(({ action }) => undecided || (delivery.state === "PUSH_STATE_FAILED" && action === "PUSH_ACTION_RESEND"));
+  const allowed = decisions.filter(
+    ({ action }) => undecided || (delivery.state === "PUSH_STATE_FAILED" && action === "PUSH_ACTION_RESEND"),
+  );
   return actions(allowed.map((decision) => button(decision.label, () => askToDecide([delivery], decision))));
 }
 
@@ -67,8 +93,18 @@ export const deliveryTable = (deliveries, allParked) =>
   table(deliveries, ({ subscription, sequence, recipient }) => `${subscription} ${sequence} ${recipient}`, [
     allParked
       ? { name: "Id", kind: "lead", cell: ({ topic, messageId }) => messageLink(topic, messageId) }
-      : { name: "State", kind: "lead", cell: ({ state, duplicateRisk }) => [stateBadge(state, "PUSH_STATE_"), duplicateRisk && [" ", badge("doubt", "may arrive twice")]] },
-    { name: "To", cell: ({ subscription, recipient, provider }) => [recipient ? literal(recipient) : subscriptionLink(subscription), hint(provider)] },
+      : {
+          name: "State",
+          kind: "lead",
+          cell: ({ state, duplicateRisk }) => [
+            stateBadge(state, "PUSH_STATE_"),
+            duplicateRisk && [" ", badge("doubt", "may arrive twice")],
+          ],
+        },
+    {
+      name: "To",
+      cell: ({ subscription, recipient, provider }) => [recipient ? literal(recipient) : subscriptionLink(subscription), hint(provider)],
+    },
     { name: "Since", cell: ({ updatedAt }) => (updatedAt ? ago(updatedAt) : "–") },
     { name: "Why", kind: "wide", cell: ({ attempts, reason }) => prose((allParked && attempts.at(-1)?.outcome?.text) || words(reason)) },
     { name: "Actions", kind: "buttons", cell: decisionButtons },
@@ -86,12 +122,25 @@ export function parkedList({ params, signal }) {
   const { pageSize, pageToken, links } = pagingOf("parked");
   const load = () => call("ListPushDeliveries", { ...wanted, pageSize, pageToken }, { signal });
   return live(signal, load, ({ deliveries, nextPageToken }) => [
-    wanted.subscription && h("p", {}, "Only ", literal(wanted.subscription), ". ", h("a", { href: addressWith({ subscription: "", page: "" }) }, "Show every subscription")),
+    wanted.subscription &&
+      h(
+        "p",
+        {},
+        "Only ",
+        literal(wanted.subscription),
+        ". ",
+        h("a", { href: addressWith({ subscription: "", page: "" }) }, "Show every subscription"),
+      ),
     deliveries.length
       ? [
-          h("div", { class: "heading" },
+          h(
+            "div",
+            { class: "heading" },
             hint("These may have arrived, and sending them again could make a duplicate. Check with the receiver, then say what happened."),
-            actions(decisions.map((decision) => button(`${decision.verb.replace(/^\w+/, "$& all")}…`, () => act(() => decideAll(decision)))))),
+            actions(
+              decisions.map((decision) => button(`${decision.verb.replace(/^\w+/, "$& all")}…`, () => act(() => decideAll(decision)))),
+            ),
+          ),
           deliveryTable(deliveries, true),
         ]
       : empty("No push delivery is parked.", "One is parked when its attempt is ambiguous and the receiver would not drop a duplicate."),

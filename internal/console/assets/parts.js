@@ -23,7 +23,8 @@ export function here() {
 
 /** @param {string} text @param {RegExp} hidden Captures one character. */
 function revealed(text, hidden) {
-  const mark = (/** @type {string} */ part) => h("span", { class: "escape" }, `U+${part.codePointAt(0)?.toString(16).toUpperCase().padStart(4, "0")}`);
+  const mark = (/** @type {string} */ part) =>
+    h("span", { class: "escape" }, `U+${part.codePointAt(0)?.toString(16).toUpperCase().padStart(4, "0")}`);
   return text.split(hidden).map((part, place) => (place % 2 ? mark(part) : part));
 }
 
@@ -51,8 +52,18 @@ export const badge = (tone, text) => h("span", { class: `badge ${tone}` }, text)
 
 /** @type {Record<string, Tone>} */
 const tones = {
-  confirmed: "good", accepted: "good", done: "good", rejected: "bad", failed: "bad", "dead letter": "bad",
-  ambiguous: "doubt", parked: "doubt", reconciling: "doubt", "in flight": "info", sending: "info", retrying: "info",
+  confirmed: "good",
+  accepted: "good",
+  done: "good",
+  rejected: "bad",
+  failed: "bad",
+  "dead letter": "bad",
+  ambiguous: "doubt",
+  parked: "doubt",
+  reconciling: "doubt",
+  "in flight": "info",
+  sending: "info",
+  retrying: "info",
 };
 
 /** @param {string} value @param {string} prefix */
@@ -75,7 +86,12 @@ export const heading = (title, ...beside) => h("div", { class: "heading" }, h("h
 
 /** @param {string} title @param {Child} beside @param {Child[]} content */
 export const section = (title, beside, ...content) =>
-  h("section", { class: "card", "aria-label": title, "data-key": title }, h("div", { class: "heading" }, h("h2", {}, title), beside), content);
+  h(
+    "section",
+    { class: "card", "aria-label": title, "data-key": title },
+    h("div", { class: "heading" }, h("h2", {}, title), beside),
+    content,
+  );
 
 /** @param {string} title @param {Child[]} advice */
 export const empty = (title, ...advice) => h("div", { class: "empty" }, h("strong", {}, title), hint(advice));
@@ -93,12 +109,22 @@ const troubles = {
 
 /** @param {import("./api.js").CallError} error @param {Child[]} more */
 export const trouble = (error, ...more) =>
-  h("p", { class: `trouble ${error.code === "PERMISSION_DENIED" ? "plain" : "bad"}`, role: "alert" },
-    h("strong", {}, troubles[error.code] ?? "That did not work."), " ", error.code !== "LOST" && [prose(sentence(error.message)), " "], more);
+  h(
+    "p",
+    { class: `trouble ${error.code === "PERMISSION_DENIED" ? "plain" : "bad"}`, role: "alert" },
+    h("strong", {}, troubles[error.code] ?? "That did not work."),
+    " ",
+    error.code !== "LOST" && [prose(sentence(error.message)), " "],
+    more,
+  );
 
 /** Pairs without a value are left out. @param {[string, Child][]} pairs */
 export const facts = (pairs) =>
-  h("dl", { class: "facts" }, pairs.map(([name, value]) => value && h("div", {}, h("dt", {}, name), h("dd", {}, value))));
+  h(
+    "dl",
+    { class: "facts" },
+    pairs.map(([name, value]) => value && h("div", {}, h("dt", {}, name), h("dd", {}, value))),
+  );
 
 /** @param {string} label @param {HTMLElement} control @param {Child} [help] */
 export const field = (label, control, help) =>
@@ -123,14 +149,24 @@ export function table(rows, keyOf, columns) {
   const head = (/** @type {Column<Row>} */ { name, head, kind }) =>
     h("th", { scope: "col", class: kind }, head ?? h("span", { class: kind === "buttons" && "unseen" }, name));
   const line = (/** @type {Row} */ row) =>
-    h("tr", { "data-key": keyOf(row) }, columns.map(({ name, kind, cell }) => h("td", { class: kind, "data-label": name }, cell(row))));
+    h(
+      "tr",
+      { "data-key": keyOf(row) },
+      columns.map(({ name, kind, cell }) => h("td", { class: kind, "data-label": name }, cell(row))),
+    );
   return h("table", {}, h("thead", {}, h("tr", {}, columns.map(head))), h("tbody", {}, rows.map(line)));
 }
 
 /** Links to the first and the next page of a list. @param {string} next The token of the next. */
 export function pager(next) {
   const later = here().params.has("page");
-  return (later || next) && h("div", { class: "actions pager" },
-    later && h("a", { class: "button", href: addressWith({ page: "" }) }, "First page"),
-    next && h("a", { class: "button", href: addressWith({ page: next }) }, "Next page"));
+  return (
+    (later || next) &&
+    h(
+      "div",
+      { class: "actions pager" },
+      later && h("a", { class: "button", href: addressWith({ page: "" }) }, "First page"),
+      next && h("a", { class: "button", href: addressWith({ page: next }) }, "Next page"),
+    )
+  );
 }

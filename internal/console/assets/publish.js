@@ -42,14 +42,25 @@ async function attempt(request) {
       note(null);
       return { completion: "PUBLISH_COMPLETION_REJECTED", details: h("p", {}, why) };
     }
-    return { completion: "PUBLISH_COMPLETION_AMBIGUOUS", lost: !error.refused, details: h("p", {}, error.refused ? "The retry was refused. " : "The response was lost. ", why) };
+    return {
+      completion: "PUBLISH_COMPLETION_AMBIGUOUS",
+      lost: !error.refused,
+      details: h("p", {}, error.refused ? "The retry was refused. " : "The response was lost. ", why),
+    };
   }
 }
 
 /** @param {string} text One KEY=VALUE a line. */
 function parseAttributes(text) {
-  const pairs = text.split("\n").filter((line) => line.trim()).map((line) => /^([^=]+)=(.*)$/s.exec(line)?.slice(1) ?? [line]);
-  const fault = pairs.some((pair) => pair.length < 2) ? "Write one KEY=VALUE a line." : new Set(pairs.map(([key]) => key)).size < pairs.length ? "A key is given twice." : "";
+  const pairs = text
+    .split("\n")
+    .filter((line) => line.trim())
+    .map((line) => /^([^=]+)=(.*)$/s.exec(line)?.slice(1) ?? [line]);
+  const fault = pairs.some((pair) => pair.length < 2)
+    ? "Write one KEY=VALUE a line."
+    : new Set(pairs.map(([key]) => key)).size < pairs.length
+      ? "A key is given twice."
+      : "";
   return { attributes: Object.fromEntries(pairs), fault };
 }
 
@@ -66,12 +77,26 @@ function messageForm({ params, signal }, onSubmit) {
   const send = () =>
     onSubmit({
       topic: topic.value.trim(),
-      message: { id: id.value, data: encode(data.value), contentType: contentType.value, attributes: parseAttributes(attributes.value).attributes },
+      message: {
+        id: id.value,
+        data: encode(data.value),
+        contentType: contentType.value,
+        attributes: parseAttributes(attributes.value).attributes,
+      },
     });
-  const element = form("card stack", send,
-    h("div", { class: "row" }, field("Topic", topic), field("Message id", id), field("Content type", contentType)), suggestions,
-    field("Data", data), field("Attributes", attributes),
-    actions(submit, button("New id", () => (id.value = `test-${randomKey()}`)), hint("It is a real message: the topic’s subscriptions deliver it.")));
+  const element = form(
+    "card stack",
+    send,
+    h("div", { class: "row" }, field("Topic", topic), field("Message id", id), field("Content type", contentType)),
+    suggestions,
+    field("Data", data),
+    field("Attributes", attributes),
+    actions(
+      submit,
+      button("New id", () => (id.value = `test-${randomKey()}`)),
+      hint("It is a real message: the topic’s subscriptions deliver it."),
+    ),
+  );
   return { element, submit };
 }
 
@@ -81,15 +106,20 @@ export function publishPage(visit) {
   const { element, submit } = messageForm(visit, publish);
 
   /** @param {Request} request */
-  const trace = ({ topic, message }) => h("p", {}, h("a", { href: address("find", { topic, id: message.id }) }, "Follow ", literal(message.id)));
+  const trace = ({ topic, message }) =>
+    h("p", {}, h("a", { href: address("find", { topic, id: message.id }) }, "Follow ", literal(message.id)));
 
   /** @param {Request} doubt */
   function choices(doubt) {
-    const resolved = (/** @type {Finding[]} */ [finding]) => finding.holding !== "HOLDING_UNKNOWN" && conclude([answer(finding, null), trace(doubt)]);
+    const resolved = (/** @type {Finding[]} */ [finding]) =>
+      finding.holding !== "HOLDING_UNKNOWN" && conclude([answer(finding, null), trace(doubt)]);
     return actions(
       button("Retry with the same id", () => publish(doubt), "primary"),
-      button("Resolve…", () => askToResolve([{ topic: doubt.topic, messageId: doubt.message.id, unresolvedSince: doubt.unresolvedSince }], resolved)),
-      button("Leave it in doubt", () => conclude(null)));
+      button("Resolve…", () =>
+        askToResolve([{ topic: doubt.topic, messageId: doubt.message.id, unresolvedSince: doubt.unresolvedSince }], resolved),
+      ),
+      button("Leave it in doubt", () => conclude(null)),
+    );
   }
 
   /** @param {Child} content */
@@ -103,9 +133,21 @@ export function publishPage(visit) {
   function report(request, { completion, details }, retrying) {
     const doubt = openDoubt();
     submit.disabled = completion === "PUBLISH_COMPLETION_AMBIGUOUS";
-    if (completion === "PUBLISH_COMPLETION_CONFIRMED") show(result, verdict("good", "Confirmed. The topic holds this message exactly once.", details, trace(request)));
-    else if (completion === "PUBLISH_COMPLETION_REJECTED") show(result, verdict("bad", "Rejected. This publish stored nothing, and never will.", details));
-    else show(result, verdict("doubt", "Ambiguous. The broker may hold this message.", details, trace(request), retrying ? hint("Asking again with the same id…") : doubt && choices(doubt)));
+    if (completion === "PUBLISH_COMPLETION_CONFIRMED")
+      show(result, verdict("good", "Confirmed. The topic holds this message exactly once.", details, trace(request)));
+    else if (completion === "PUBLISH_COMPLETION_REJECTED")
+      show(result, verdict("bad", "Rejected. This publish stored nothing, and never will.", details));
+    else
+      show(
+        result,
+        verdict(
+          "doubt",
+          "Ambiguous. The broker may hold this message.",
+          details,
+          trace(request),
+          retrying ? hint("Asking again with the same id…") : doubt && choices(doubt),
+        ),
+      );
   }
 
   /** @param {Request} first */
@@ -125,6 +167,11 @@ export function publishPage(visit) {
   }
 
   const earlier = openDoubt();
-  if (earlier) report(earlier, { completion: "PUBLISH_COMPLETION_AMBIGUOUS", details: h("p", {}, "This tab never learned the outcome of its last publish.") }, false);
+  if (earlier)
+    report(
+      earlier,
+      { completion: "PUBLISH_COMPLETION_AMBIGUOUS", details: h("p", {}, "This tab never learned the outcome of its last publish.") },
+      false,
+    );
   return { title: "Publish a test message", content: [heading("Publish a test message"), result, element] };
 }

@@ -25,11 +25,14 @@ export function signInPage(refusal, enter) {
 
   return {
     title: "Sign in",
-    content: form("card stack narrow", signIn,
+    content: form(
+      "card stack narrow",
+      signIn,
       h("h1", {}, "Sign in"),
       problem,
       field("Token", secret, "A Waybill token, or a JWT from your identity provider. It is kept until you close the console’s tabs."),
       h("button", { class: "primary" }, "Sign in"),
-      hint("To use a client certificate instead, install it in your browser and open this page again.")),
+      hint("To use a client certificate instead, install it in your browser and open this page again."),
+    ),
   };
 }

@@ -6,7 +6,27 @@ import { h } from "./dom.js";
 import { count, duration, parseUTC, utc } from "./format.js";
 import { live } from "./live.js";
 import { messageDetails, preview } from "./message.js";
-import { actions, address, ago, badge, button, empty, facts, field, heading, hint, input, literal, messageLink, moment, pager, prose, section, stateBadge, table } from "./parts.js";
+import {
+  actions,
+  address,
+  ago,
+  badge,
+  button,
+  empty,
+  facts,
+  field,
+  heading,
+  hint,
+  input,
+  literal,
+  messageLink,
+  moment,
+  pager,
+  prose,
+  section,
+  stateBadge,
+  table,
+} from "./parts.js";
 
 const pageSize = 25;
 
@@ -41,10 +61,13 @@ function seek({ name, push }) {
     title: `Seek ${name}?`,
     body: [
       field("Go on from", target, "A sequence, or a time in UTC. A point outside what the topic keeps means its nearer end."),
-      h("ul", {},
+      h(
+        "ul",
+        {},
         h("li", {}, `Every message from there on is ${push ? "pushed" : "delivered"} again, even if it was settled.`),
         h("li", {}, "Every unsettled message before it is skipped, and can be trimmed without ever being delivered."),
-        h("li", {}, "Deliveries in flight can no longer be settled.")),
+        h("li", {}, "Deliveries in flight can no longer be settled."),
+      ),
     ],
     verb: "Seek",
     danger: true,
@@ -59,31 +82,50 @@ function seek({ name, push }) {
 function summary(subscription) {
   const { name, topic, state, push, filter } = subscription;
   return [
-    section("State", actions(pauseButton(subscription), button("Seek…", () => seek(subscription))),
+    section(
+      "State",
+      actions(
+        pauseButton(subscription),
+        button("Seek…", () => seek(subscription)),
+      ),
       state?.disabledAt && hint("The endpoint answered 410 Gone at ", moment(state.disabledAt), ", which paused the subscription."),
-      state && facts([
-        ["Status", statusBadge(subscription)],
-        ["Backlog", count(state.backlog)],
-        ["Oldest unsettled", Number(state.backlog) ? duration(state.oldestUnsettledAge) : "–"],
-        ["In flight", count(state.inFlight)],
-        ["Scheduled", count(state.scheduled)],
-        ["Dead letters", h("a", { href: address("dead-letters", { subscription: name }) }, count(state.deadLetters))],
-        ["Parked", push && h("a", { href: address("attention", { tab: "parked", subscription: name }) }, count(state.parked))],
-      ])),
-    section("Settings", null, facts([
-      ["Topic", h("a", { href: address("find", { topic }) }, topic)],
-      ["Pushes to", push?.provider],
-      ["Lease", !push && duration(subscription.lease)],
-      ["Most deliveries", subscription.maxDeliveries > 0 && count(subscription.maxDeliveries)],
-      ["Backoff", Number.parseFloat(subscription.maxBackoff) > 0 && `${duration(subscription.backoff)} to ${duration(subscription.maxBackoff)}`],
-      ["Filter", filter && h("code", {}, prose(filter))],
-    ])),
+      state &&
+        facts([
+          ["Status", statusBadge(subscription)],
+          ["Backlog", count(state.backlog)],
+          ["Oldest unsettled", Number(state.backlog) ? duration(state.oldestUnsettledAge) : "–"],
+          ["In flight", count(state.inFlight)],
+          ["Scheduled", count(state.scheduled)],
+          ["Dead letters", h("a", { href: address("dead-letters", { subscription: name }) }, count(state.deadLetters))],
+          ["Parked", push && h("a", { href: address("attention", { tab: "parked", subscription: name }) }, count(state.parked))],
+        ]),
+    ),
+    section(
+      "Settings",
+      null,
+      facts([
+        ["Topic", h("a", { href: address("find", { topic }) }, topic)],
+        ["Pushes to", push?.provider],
+        ["Lease", !push && duration(subscription.lease)],
+        ["Most deliveries", subscription.maxDeliveries > 0 && count(subscription.maxDeliveries)],
+        [
+          "Backoff",
+          Number.parseFloat(subscription.maxBackoff) > 0 && `${duration(subscription.backoff)} to ${duration(subscription.maxBackoff)}`,
+        ],
+        ["Filter", filter && h("code", {}, prose(filter))],
+      ]),
+    ),
   ];
 }
 
 /** @param {StoredMessage} stored */
 function view(stored) {
-  const dialog = openDialog("Message", h("p", {}, literal(stored.message.id)), messageDetails(stored), actions(button("Close", () => dialog.close())));
+  const dialog = openDialog(
+    "Message",
+    h("p", {}, literal(stored.message.id)),
+    messageDetails(stored),
+    actions(button("Close", () => dialog.close())),
+  );
 }
 
 /** @param {string} topic @param {Responses["PeekSubscription"]} page */

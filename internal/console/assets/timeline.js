@@ -12,7 +12,10 @@ const published = ({ attemptedAt, result, producer, instance }) => ({
   at: attemptedAt,
   tone: toneOf(result.completion, "PUBLISH_COMPLETION_"),
   title: ["Publish ", stateBadge(result.completion, "PUBLISH_COMPLETION_")],
-  body: [resultDetails(result), (producer || instance) && hint(producer && ["By ", literal(producer), ". "], instance && `Recorded by instance ${instance}.`)],
+  body: [
+    resultDetails(result),
+    (producer || instance) && hint(producer && ["By ", literal(producer), ". "], instance && `Recorded by instance ${instance}.`),
+  ],
 });
 
 /** @type {Record<string, string>} */
@@ -35,24 +38,41 @@ function pushed({ subscription, recipient, attempts, decisions: decided }) {
     },
     ...reports.map(({ receivedAt, fate, code }) => {
       const tone = /** @type {Tone} */ (fate === "accepted" ? "good" : "bad");
-      return { at: receivedAt, tone, title: [`Report from ${provider}`, target, badge(tone, words(fate))], body: code && h("p", {}, literal(code)) };
+      return {
+        at: receivedAt,
+        tone,
+        title: [`Report from ${provider}`, target, badge(tone, words(fate))],
+        body: code && h("p", {}, literal(code)),
+      };
     }),
   ];
   /** @param {PushDelivery["decisions"][0]} decision @returns {Entry} */
-  const decision = ({ decidedAt, action, operator }) =>
-    ({ at: decidedAt, tone: "info", title: [decisions[action], target], body: hint("By ", operator ? literal(operator) : "an operator", ".") });
+  const decision = ({ decidedAt, action, operator }) => ({
+    at: decidedAt,
+    tone: "info",
+    title: [decisions[action], target],
+    body: hint("By ", operator ? literal(operator) : "an operator", "."),
+  });
   return [...decided.map(decision), ...attempts.flatMap(attempted)];
 }
 
 /** @param {Entry[]} entries */
 export const timelineOf = (entries) =>
-  h("ol", { class: "timeline" }, entries.map(({ at, tone, title, body }) =>
-    h("li", { class: tone }, h("div", { class: "heading" }, h("strong", {}, title), h("span", { class: "hint" }, moment(at))), body)));
+  h(
+    "ol",
+    { class: "timeline" },
+    entries.map(({ at, tone, title, body }) =>
+      h("li", { class: tone }, h("div", { class: "heading" }, h("strong", {}, title), h("span", { class: "hint" }, moment(at))), body),
+    ),
+  );
 
 /** @param {Attempt[]} attempts @param {PushDelivery[]} deliveries */
 export function timeline(attempts, deliveries) {
   const entries = [...attempts.map(published), ...deliveries.flatMap(pushed)].sort((a, b) => Date.parse(a.at) - Date.parse(b.at));
   return entries.length
     ? timelineOf(entries)
-    : empty("No attempt with this id is on record.", "Ids are compared byte for byte, so check the case and any spaces. A request that never reached Waybill leaves no record.");
+    : empty(
+        "No attempt with this id is on record.",
+        "Ids are compared byte for byte, so check the case and any spaces. A request that never reached Waybill leaves no record.",
+      );
 }

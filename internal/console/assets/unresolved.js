@@ -13,8 +13,17 @@ function report(findings) {
   const those = (/** @type {string} */ holding) => findings.filter((finding) => finding.holding === `HOLDING_${holding}`);
   const [held, withdrawn, unknown] = [those("HELD"), those("WITHDRAWN"), those("UNKNOWN")];
   const why = unknown[0]?.failure && [" ", prose(sentence(unknown[0].failure.message))];
-  if (findings.length > 1) return [`${count(held.length)} held, ${count(withdrawn.length)} withdrawn, ${count(unknown.length)} still unknown.`, why];
-  return [literal(findings[0].messageId), held.length ? " is held: it was stored." : withdrawn.length ? " is withdrawn: it was not stored, and never can be." : " is still unknown.", why];
+  if (findings.length > 1)
+    return [`${count(held.length)} held, ${count(withdrawn.length)} withdrawn, ${count(unknown.length)} still unknown.`, why];
+  return [
+    literal(findings[0].messageId),
+    held.length
+      ? " is held: it was stored."
+      : withdrawn.length
+        ? " is withdrawn: it was not stored, and never can be."
+        : " is still unknown.",
+    why,
+  ];
 }
 
 /** @param {{topic: string, messageId: string, unresolvedSince?: string}[]} messages @param {(findings: Finding[]) => void} [onDone] */
@@ -24,9 +33,16 @@ export function askToResolve(messages, onDone) {
     title: messages.length > 1 ? `Resolve ${count(messages.length)} publishes?` : "Resolve this publish?",
     body: [
       messages.length === 1 && h("p", {}, literal(messageId), " in ", literal(topic)),
-      h("ul", {},
+      h(
+        "ul",
+        {},
         h("li", {}, "A message that is stored stays stored."),
-        h("li", {}, "Otherwise its id is withdrawn. The producer’s own retries with that id are then refused, and the content has to be published under a new one.")),
+        h(
+          "li",
+          {},
+          "Otherwise its id is withdrawn. The producer’s own retries with that id are then refused, and the content has to be published under a new one.",
+        ),
+      ),
       h("p", {}, "This cannot be undone."),
     ],
     verb: "Resolve",
@@ -56,9 +72,12 @@ export function unresolvedList({ signal }) {
   return live(signal, load, ({ attempts, nextPageToken }) => [
     attempts.length
       ? [
-          h("div", { class: "heading" },
+          h(
+            "div",
+            { class: "heading" },
             hint("The broker may yet store these. One leaves the list when a retry stores it, or when it is resolved."),
-            actions(button("Resolve all…", () => act(() => resolveAll(signal))))),
+            actions(button("Resolve all…", () => act(() => resolveAll(signal)))),
+          ),
           table(attempts, ({ topic, result }) => `${topic} ${result.messageId}`, [
             { name: "Id", kind: "lead", cell: ({ topic, result }) => messageLink(topic, result.messageId) },
             { name: "Topic", cell: ({ topic, producer }) => [literal(topic), producer && hint("by ", literal(producer))] },
