@@ -106,10 +106,10 @@ export const change = (method, request, options = {}) => call(method, request, {
  * @returns {Promise<Responses[Method][]>}
  */
 export async function pages(method, request, signal) {
+  /** @type {Responses[Method][]} */
   const all = [];
   let pageToken = "";
   do {
-    /** @type {Responses[Method]} */
     const page = await call(method, { ...request, pageSize: 1000, pageToken }, { signal });
     all.push(page);
     pageToken = page.nextPageToken;

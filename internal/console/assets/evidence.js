@@ -1,7 +1,7 @@
 // Says in plain words what a publish result or a finding proves.
 
 import { h } from "./dom.js";
-import { count, durability, sentence } from "./format.js";
+import { durability, sentence } from "./format.js";
 import { badge, hint, moment, prose, verdict } from "./parts.js";
 
 /** @type {Record<string, string>} */
@@ -38,7 +38,7 @@ export const resultDetails = ({ evidence, position, failure, evidenceRecorded })
     h(
       "p",
       {},
-      `${position.duplicate ? "An earlier attempt had stored it" : "Stored"} at sequence ${count(position.sequence)}, ${durability(evidence.confirmationLevel)}.`,
+      `${position.duplicate ? "An earlier attempt had stored it" : "Stored"} at sequence ${position.sequence}, ${durability(evidence.confirmationLevel)}.`,
     ),
   failure && failureText(failure),
   !evidenceRecorded && hint("The server could not record this evidence. The outcome is true all the same."),
@@ -51,13 +51,7 @@ export function answer({ holding, position, confirmationLevel, failure, horizon,
     return verdict(
       "good",
       "Yes. The broker holds this message.",
-      h(
-        "p",
-        {},
-        `It is sequence ${count(position.sequence)}, stored at `,
-        moment(position.storedAt),
-        `, and ${durability(confirmationLevel)}.`,
-      ),
+      h("p", {}, `It is sequence ${position.sequence}, stored at `, moment(position.storedAt), `, and ${durability(confirmationLevel)}.`),
       lasts,
     );
   }

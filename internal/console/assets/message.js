@@ -1,7 +1,7 @@
 // Shows a stored message. Its data is only ever text, a hex dump or a download.
 
 import { h } from "./dom.js";
-import { bytes, count } from "./format.js";
+import { bytes } from "./format.js";
 import { actions, button, facts, hint, literal, moment, prose } from "./parts.js";
 
 const shownCharacters = 20_000;
@@ -56,7 +56,7 @@ export function messageDetails(stored) {
     "div",
     { class: "stack" },
     facts([
-      ["Sequence", count(stored.sequence)],
+      ["Sequence", stored.sequence],
       ["Stored", moment(stored.storedAt)],
       ["Producer", stored.producer && literal(stored.producer)],
       ["Content type", contentType && literal(contentType)],

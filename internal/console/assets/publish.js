@@ -102,7 +102,7 @@ function messageForm({ params, signal }, onSubmit) {
 
 /** @param {Visit} visit @returns {Page} */
 export function publishPage(visit) {
-  const result = h("div", { "aria-live": "polite" });
+  const result = h("div", { "aria-live": "polite", tabindex: -1 });
   const { element, submit } = messageForm(visit, publish);
 
   /** @param {Request} request */
@@ -154,6 +154,8 @@ export function publishPage(visit) {
   async function publish(first) {
     submit.disabled = true;
     show(result, verdict("plain", "Publishing…"));
+    // The button that had the focus is disabled now, and on a phone the outcome would be out of sight.
+    result.focus();
     let request = first;
     for (const delay of [...retryDelaysMs, 0]) {
       const outcome = await attempt(request);

@@ -73,7 +73,7 @@ function seek({ name, push }) {
     danger: true,
     run: async ({ signal }) => {
       const { sequence } = await change("SeekSubscription", { name, ...seekTarget(target.value.trim()) }, { signal });
-      return `${name} goes on from sequence ${count(sequence)}.`;
+      return `${name} goes on from sequence ${sequence}.`;
     },
   });
 }
@@ -133,7 +133,7 @@ const peeked = (topic, { messages, nextPageToken }) => [
   messages.length
     ? table(messages, ({ stored }) => stored.sequence, [
         { name: "Id", kind: "lead", cell: ({ stored }) => messageLink(topic, stored.message.id) },
-        { name: "Sequence", kind: "number", cell: ({ stored }) => count(stored.sequence) },
+        { name: "Sequence", kind: "number", cell: ({ stored }) => stored.sequence },
         { name: "State", cell: ({ state }) => stateBadge(state, "MESSAGE_STATE_") },
         { name: "Deliveries", kind: "number", cell: ({ deliveryCount }) => count(deliveryCount) },
         { name: "Stored", cell: ({ stored }) => ago(stored.storedAt) },
