@@ -98,6 +98,8 @@ type Round struct {
 
 	machine *machine
 	load    loader
+	// spent says that the round has read as far as it should.
+	spent bool
 }
 
 func (m *machine) round() *Round {
@@ -106,12 +108,13 @@ func (m *machine) round() *Round {
 
 // Fill reads the topic until that many messages are ready, as far as one round can.
 func (r *Round) Fill(ready int) {
-	if r.Ledger.Ready() < ready && r.machine.trouble == nil {
+	if !r.spent && r.machine.trouble == nil {
 		r.machine.readTopic(func() bool { return r.Ledger.Ready() < ready })
+		r.spent = r.Ledger.Ready() < ready
 	}
 }
 
-// Supply is at least how many messages Fill could make ready. It is 0 while the topic cannot be read.
+// Supply is about how many messages Fill could make ready. It is 0 while the topic cannot be read.
 func (r *Round) Supply() int {
 	source := r.machine.options.Topic
 	if r.machine.trouble != nil || !source.Loaded() {

@@ -74,7 +74,8 @@ func (d *Dispatcher) Start(running *service.Service) {
 		return
 	}
 	d.working.Go(func() {
-		for d.prepareNotifications(d.beginning) != nil && sleep(d.beginning, 10*retryPause) {
+		for d.prepareNotifications(d.beginning) != nil && d.beginning.Err() == nil {
+			sleep(d.beginning, 10*retryPause)
 		}
 	})
 }
