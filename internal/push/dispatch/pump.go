@@ -13,24 +13,36 @@ import (
 	"github.com/waybill/waybill/publish"
 )
 
-// reconsiderAfter bounds how long a pump waits on a provider that its subscription may no longer name.
-const reconsiderAfter = time.Second
+const (
+	// reconsiderAfter bounds how long a pump waits on a provider that its subscription may no longer name,
+	// and how long an intent waits for a slot.
+	reconsiderAfter = time.Second
+	// A provider that answers within briskWithin would stand idle while intents are stored. It gets up to
+	// aheadFactor times its concurrency stored ahead of its slots, at the price of more doubt after a crash.
+	briskWithin = 20 * time.Millisecond
+	aheadFactor = 4
+)
 
-// pump begins one source's attempts on one provider, as fast as the provider's gate allows. It takes a
-// slot first and asks the log for a delivery after, so that instances never contend for the same one.
+// pump begins one source's attempts on one provider, as fast as the provider's gate allows. It asks the
+// log for whichever delivery is next, so that instances never contend for the same one.
 type pump struct {
 	source *source
 	// lane is the provider's name, or empty for that of the subscription.
 	lane string
 	wake chan struct{}
+	// jobs is read by the workers that are idle.
+	jobs chan job
 
 	mu sync.Mutex
 	// offered is how many attempts could begin after the last round, and asking how many claims await a round.
 	offered, asking int
+	// ahead is how many claims have no slot yet. brisk says that the last attempt was quick and sound.
+	ahead int
+	brisk bool
 }
 
 func newPump(s *source, lane string) *pump {
-	return &pump{source: s, lane: lane, wake: make(chan struct{}, 1)}
+	return &pump{source: s, lane: lane, wake: make(chan struct{}, 1), jobs: make(chan job)}
 }
 
 func (p *pump) offer(count int) { p.change(func() { p.offered = count }) }
@@ -47,8 +59,9 @@ func (p *pump) change(edit func()) {
 }
 
 func (p *pump) run() {
+	defer close(p.jobs)
 	ctx := p.source.beginning
-	for warned := false; ; {
+	for warned := false; ctx.Err() == nil; {
 		select {
 		case <-ctx.Done():
 			return
@@ -61,21 +74,48 @@ func (p *pump) run() {
 		if warned = err != nil; warned {
 			continue
 		}
-		permit := p.acquire(ctx, provider)
-		if permit == nil || ctx.Err() != nil {
-			p.abandon(permit)
+		if p.claimAhead(provider) {
 			continue
 		}
-		p.change(func() { p.asking++ })
-		p.source.dispatcher.working.Go(func() { p.attempt(provider, permit) })
+		if permit := p.acquire(ctx, provider); permit != nil {
+			p.change(func() { p.asking++ })
+			p.start(job{provider, permit})
+		} else {
+			p.change(func() {})
+		}
 	}
 }
 
-func (p *pump) abandon(permit *health.Permit) {
-	if permit != nil {
-		permit.Release()
+// job is an attempt to be made. It has no permit if it is claimed ahead.
+type job struct {
+	provider *adapters.Provider
+	permit   *health.Permit
+}
+
+// start prefers an idle worker, whose stack has grown already.
+func (p *pump) start(first job) {
+	select {
+	case p.jobs <- first:
+	default:
+		p.source.dispatcher.working.Go(func() {
+			for next, more := first, true; more; next, more = <-p.jobs {
+				p.attempt(next.provider, next.permit)
+			}
+		})
 	}
-	p.change(func() {})
+}
+
+// claimAhead begins as many claims as may wait for a slot, and reports whether the provider is one that takes such.
+func (p *pump) claimAhead(provider *adapters.Provider) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if !p.brisk || provider.Limits.Rate > 0 || provider.Limits.Concurrency == 1 {
+		return false
+	}
+	for ; p.asking < p.offered && p.ahead < aheadFactor*provider.Limits.Concurrency; p.asking, p.ahead = p.asking+1, p.ahead+1 {
+		p.start(job{provider: provider})
+	}
+	return true
 }
 
 func (p *pump) provider() (*adapters.Provider, error) {
@@ -90,24 +130,26 @@ func (p *pump) provider() (*adapters.Provider, error) {
 	return provider, nil
 }
 
-// acquire lets a topic's messages wait out an open circuit, since they have nowhere else to go. A
-// notification meets the circuit later, as an attempt, so that it can fall back.
 func (p *pump) acquire(ctx context.Context, provider *adapters.Provider) *health.Permit {
-	if p.source.notifications {
-		permit, _ := provider.Gate.Reserve(ctx)
-		return permit
-	}
-	permit, err := provider.Gate.Acquire(ctx, "")
+	permit, err := p.source.enter(ctx, provider)
 	if open, isOpen := errors.AsType[*health.OpenError](err); isOpen {
 		sleep(ctx, min(time.Until(open.Until), reconsiderAfter))
 	}
 	return permit
 }
 
-// attempt makes the intent durable, sends, and makes what it saw durable.
-func (p *pump) attempt(provider *adapters.Provider, permit *health.Permit) {
-	defer permit.Release()
-	s, options := p.source, &p.source.dispatcher.options
+// enter lets a topic's messages wait out an open circuit, since they have nowhere else to go. A
+// notification meets the circuit later, as an attempt, so that it can fall back.
+func (s *source) enter(ctx context.Context, provider *adapters.Provider) (*health.Permit, error) {
+	if s.notifications {
+		return provider.Gate.Reserve(ctx)
+	}
+	return provider.Gate.Acquire(ctx, "")
+}
+
+// claim makes an intent durable, and returns it with its permit. Either may be nil.
+func (p *pump) claim(provider *adapters.Provider, permit *health.Permit) (*claim, *health.Permit) {
+	s, ahead := p.source, permit == nil
 	c := &claim{nonce: rand.Uint64() | 1, lane: p.lane, provider: provider}
 	granted := s.submit(s.dispatcher.recording, false, func(r *round) { r.begin(c) }).Decided
 	p.change(func() {
@@ -117,18 +159,39 @@ func (p *pump) attempt(provider *adapters.Provider, permit *health.Permit) {
 		}
 	})
 	if !granted || c.delivery == nil {
-		return
+		c = nil
 	}
+	if ahead && c != nil {
+		ctx, cancel := context.WithTimeout(s.beginning, reconsiderAfter)
+		permit, _ = s.enter(ctx, provider)
+		cancel()
+	}
+	if ahead {
+		p.change(func() { p.ahead, p.brisk = p.ahead-1, p.brisk && (c == nil || permit != nil) })
+	}
+	return c, permit
+}
+
+// attempt makes the intent durable, sends, and makes what it saw durable. Without a permit it gets one after the intent.
+func (p *pump) attempt(provider *adapters.Provider, permit *health.Permit) {
+	s, options := p.source, &p.source.dispatcher.options
+	c, permit := p.claim(provider, permit)
 	began := time.Now()
-	if s.tooLate(c.at, began) {
-		permit.Release()
-		s.record(c, provider.Judge(attempt.Unsent(attempt.CauseCanceled, began)), true)
+	if c == nil || permit == nil || s.tooLate(c.at, began) {
+		if permit != nil {
+			permit.Release()
+		}
+		if c != nil {
+			s.record(c, provider.Judge(attempt.Unsent(attempt.CauseCanceled, began)), true)
+		}
 		return
 	}
 	outcome := provider.Judge(s.send(c, permit))
+	took := time.Since(began)
 	permit.Done(outcome)
+	p.change(func() { p.brisk = took < briskWithin && outcome.Completion() == attempt.Accepted })
 	if options.Attempted != nil {
-		options.Attempted(provider.Name, outcome, time.Since(began))
+		options.Attempted(provider.Name, outcome, took)
 	}
 	// An attempt that a shutdown or the expiry stopped before it sent anything is not the receiver's refusal.
 	seen := outcome.Observation()

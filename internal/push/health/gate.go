@@ -86,6 +86,9 @@ func (g *Gate) Acquire(ctx context.Context, destination string) (*Permit, error)
 
 // Reserve is the first half of Acquire, for a caller that learns the destination only once it has a slot.
 func (g *Gate) Reserve(ctx context.Context) (*Permit, error) {
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
 	select {
 	case g.slots <- struct{}{}:
 	case <-ctx.Done():
