@@ -149,5 +149,9 @@ func (x *Index) Forget(before uint64) {
 
 // Close deletes the index's files and leaves it empty.
 func (x *Index) Close() {
-	x.Forget(x.next)
+	// After a failed Add the youngest generation reaches past next, so Forget would keep it.
+	for _, generation := range x.generations {
+		generation.close()
+	}
+	x.generations, x.first = nil, max(x.first, x.next)
 }
