@@ -41,7 +41,7 @@ func (c *Catalog) CreateTopic(ctx context.Context, name string, settings TopicSe
 // CreateSubscription adds a subscription. The caller has checked the filter.
 func (c *Catalog) CreateSubscription(ctx context.Context, name, topic, filter string, settings SubscriptionSettings) error {
 	subscription := &stored.Subscription{Name: name, Uid: rand.Uint64(), CreatedAt: time.Now().UnixNano(), Topic: topic, Filter: filter}
-	if err := cmp.Or(ValidateName("name", name), ValidateName("topic", topic), settings.applyTo(subscription), checkReserved(subscription)); err != nil {
+	if err := cmp.Or(ValidateName("name", name), ValidateName("topic", topic), validateText("filter", filter), settings.applyTo(subscription), checkReserved(subscription)); err != nil {
 		return err
 	}
 	return c.create(ctx, SubscriptionLog(subscription.GetUid()), "Waybill subscription "+name, func(view *View) error {
@@ -75,8 +75,8 @@ func (c *Catalog) create(ctx context.Context, logName, description string, add f
 	}
 	err := c.change(ctx, add)
 	if outcome, undecided := errors.AsType[*replica.Outcome](err); err != nil && (!undecided || !outcome.InDoubt()) {
-		// If this fails too, an empty stream is left behind.
-		_ = log.Delete(context.WithoutCancel(ctx))
+		// A silent broker must not hold up the answer. If this fails too, an empty stream is left behind.
+		go func() { _ = log.Delete(context.WithoutCancel(ctx)) }()
 	}
 	return err
 }

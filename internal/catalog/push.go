@@ -20,6 +20,9 @@ func (s SubscriptionSettings) applyToPushed(subscription *stored.Subscription) e
 	if s.Lease != 0 {
 		return problem.InvalidArgument.Errorf("a push subscription has no lease; set the provider's timeout instead")
 	}
+	if err := validateText("push.provider", s.PushProvider); err != nil {
+		return err
+	}
 	var backoff time.Duration
 	if s.Backoff != nil {
 		backoff = *s.Backoff

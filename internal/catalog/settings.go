@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"regexp"
 	"time"
+	"unicode/utf8"
 
 	"github.com/waybill/waybill/internal/problem"
 	"github.com/waybill/waybill/internal/stored"
@@ -33,6 +34,14 @@ func ValidateName(field, name string) error {
 	case len(name) > MaxNameBytes || !validName.MatchString(name):
 		return problem.InvalidArgument.Errorf("%s %q must have at most %d letters, digits, '.', '_' and '-', and start with a letter or digit",
 			field, publish.Clip(name, MaxNameBytes), MaxNameBytes)
+	}
+	return nil
+}
+
+// validateText refuses what could not be stored. gRPC never lets it through, but a file or a form can.
+func validateText(field, text string) error {
+	if !utf8.ValidString(text) {
+		return problem.InvalidArgument.Errorf("%s is not valid UTF-8", field)
 	}
 	return nil
 }
