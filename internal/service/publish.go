@@ -141,7 +141,17 @@ func clampSince(since, now time.Time) time.Time {
 }
 
 // Bytes is about how much memory the batch holds until it is answered.
-func (p *Publishing) Bytes() int { return max(p.bytes, len(p.attempts)*pendingOverhead) }
+func (p *Publishing) Bytes() int {
+	// A refused message still holds its id and its topic's name, which can be of any size.
+	held := 0
+	for i := range p.attempts {
+		held += pendingOverhead + len(p.attempts[i].MessageID)
+	}
+	if held > 0 {
+		held += len(p.attempts[0].Topic)
+	}
+	return max(p.bytes, held)
+}
 
 // Results waits for what is observed, records it, and only then chooses each message's completion.
 func (p *Publishing) Results() []publish.Result {
