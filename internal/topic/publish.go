@@ -34,6 +34,8 @@ type verdict struct {
 
 // part is as much of a batch as goes in one record.
 type part struct {
+	// first is the place of its first write in the batch.
+	first    int
 	writes   []write
 	verdicts []verdict
 	ticket   *replica.Ticket[func(*draft)]
@@ -45,8 +47,9 @@ type Publication struct {
 	submissions []Submission
 	atomic      bool
 	parts       []*part
-	// full keeps a later, smaller message from overtaking one that did not fit.
-	full bool
+	// fitting is the place of the first message that did not fit. No later, smaller one overtakes it, and
+	// the earlier ones are not held against it if they are decided again.
+	fitting int
 }
 
 // Manner says how a batch is published.
@@ -60,7 +63,7 @@ type Manner struct {
 // Publish queues messages behind all that were queued before.
 func (t *Topic) Publish(ctx context.Context, submissions []Submission, manner Manner) *Publication {
 	atomic := manner.Atomic
-	p := &Publication{topic: t, submissions: submissions, atomic: atomic}
+	p := &Publication{topic: t, submissions: submissions, atomic: atomic, fitting: len(submissions)}
 	writes, verdicts := encodeWrites(submissions), make([]verdict, len(submissions))
 	recordBytes := t.options.Log.Conn().RecordBytes() - 64
 	for len(writes) > 0 {
@@ -69,7 +72,7 @@ func (t *Topic) Publish(ctx context.Context, submissions []Submission, manner Ma
 			size += entryFraming + len(writes[count].encoded)
 			count++
 		}
-		next := &part{writes: writes[:count], verdicts: verdicts[:count]}
+		next := &part{first: len(submissions) - len(writes), writes: writes[:count], verdicts: verdicts[:count]}
 		if decide := func(d *draft) { p.decide(d, next) }; manner.Awaited && count == len(submissions) {
 			next.ticket = t.replica.Lead(ctx, decide, size)
 		} else {
@@ -98,7 +101,7 @@ func (p *Publication) decide(d *draft, batch *part) {
 	before := d.end
 	for i := range batch.writes {
 		verdict := &batch.verdicts[i]
-		p.decideOne(d, &batch.writes[i], verdict)
+		p.decideOne(d, batch.first+i, &batch.writes[i], verdict)
 		if p.atomic && !verdict.seen.Accepted() {
 			d.undoTo(before)
 			batch.refuseAll(i)
@@ -107,7 +110,7 @@ func (p *Publication) decide(d *draft, batch *part) {
 	}
 }
 
-func (p *Publication) decideOne(d *draft, w *write, v *verdict) {
+func (p *Publication) decideOne(d *draft, place int, w *write, v *verdict) {
 	v.rememberedUntil = time.Time{}
 	cell, found, err := d.find(w.key)
 	horizon := horizonOf(d.definition)
@@ -119,8 +122,8 @@ func (p *Publication) decideOne(d *draft, w *write, v *verdict) {
 		v.seen, v.rememberedUntil = observeCell(d.definition, d.level, w, cell, !ownWrite), rememberedUntil(d.definition, stored.Time(cell.StoredAt), d.now)
 	case !w.unresolvedSince.IsZero() && !horizon.Remembers(w.unresolvedSince):
 		v.seen = publish.Failed(publish.NotTransmitted, publish.BeyondHorizon(horizon, w.unresolvedSince))
-	case p.full || !d.hasRoom(len(w.encoded)):
-		p.full = true
+	case place >= p.fitting || !d.hasRoom(len(w.encoded)):
+		p.fitting = min(p.fitting, place)
 		v.seen = publish.Failed(publish.NotTransmitted, publish.CodeTopicFull.Failure(fmt.Sprintf(
 			"topic %q is at its cap of %d messages or %d bytes", d.definition.GetName(), d.definition.GetMaxMessages(), d.definition.GetMaxBytes())))
 	default:
