@@ -71,6 +71,7 @@ type Conn struct {
 	options  []nats.Option
 	inbox    *inbox
 	peers    *peers
+	runs     chan struct{}
 	shutdown func()
 
 	link       atomic.Pointer[link]
@@ -101,7 +102,7 @@ func Connect(config Config, logger *slog.Logger) (*Conn, error) {
 
 func open(config Config, shared bool, logger *slog.Logger, options ...nats.Option) (*Conn, error) {
 	c := &Conn{config: config, logger: logger, writer: rand.Text()[:13], shared: shared, inbox: newInbox(), closed: make(chan struct{})}
-	c.peers = newPeers(c)
+	c.peers, c.runs = newPeers(c), make(chan struct{}, maxRuns)
 	c.level.Store(uint32(publish.LevelNone))
 	c.options = append([]nats.Option{
 		nats.Name("waybill"), nats.NoEcho(), nats.Timeout(requestTimeout),

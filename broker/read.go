@@ -14,6 +14,8 @@ import (
 const (
 	maxFramesPerRead = 2048
 	noMessageFound   = 10037
+	// maxRuns of a few MiB each stay within a server's default max_pending of 64 MiB, past which it cuts the connection.
+	maxRuns = 8
 )
 
 // TrimmedError says that the log no longer has the record that was asked for.
@@ -57,6 +59,18 @@ func (l *Log) Read(ctx context.Context, from uint64, maxBytes int, expected bool
 		}
 		// The read ended inside a record; fetch the rest of it a frame at a time.
 		maxBytes = 1
+	}
+}
+
+// ReadRun is Read for a long run of records that are known to exist. Only a few go on at once, however
+// many logs are being loaded, and the others wait their turn.
+func (l *Log) ReadRun(ctx context.Context, from uint64, maxBytes int) ([]Record, error) {
+	select {
+	case l.conn.runs <- struct{}{}:
+		defer func() { <-l.conn.runs }()
+		return l.Read(ctx, from, maxBytes, true)
+	case <-ctx.Done():
+		return nil, ctx.Err()
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/waybill/waybill/broker"
+	"github.com/waybill/waybill/publish"
 )
 
 const (
@@ -51,6 +52,9 @@ func (r *Replica[Request]) catchUp(ctx context.Context) (freshThrough uint64, er
 		if err != nil {
 			return 0, err
 		}
+		if r.endsTooSoon(head) {
+			return r.catchUpAfterLoss(ctx, head)
+		}
 		r.head, r.suspect, r.polledAt, freshThrough = head, false, time.Now(), lastTicket
 	} else if r.log.Conn().Shared() && time.Since(r.polledAt) >= pollInterval {
 		r.polledAt = time.Now()
@@ -70,6 +74,29 @@ func (r *Replica[Request]) catchUp(ctx context.Context) (freshThrough uint64, er
 	}
 	r.loaded.Store(true)
 	return freshThrough, nil
+}
+
+// endsTooSoon reports whether the broker has lost records. A cluster's leader may only be behind the
+// follower that was read from, so there it takes a refused append to tell.
+func (r *Replica[Request]) endsTooSoon(head uint64) bool {
+	level := r.log.Conn().Level()
+	return head+1 < r.next && (level == publish.LevelStored || level == publish.LevelSynced)
+}
+
+// catchUpAfterLoss drops the state at once, since a request that writes nothing would be answered from it.
+func (r *Replica[Request]) catchUpAfterLoss(ctx context.Context, head uint64) (freshThrough uint64, err error) {
+	if r.Loaded() {
+		r.forgetLost()
+		return r.catchUp(ctx)
+	}
+	err = fmt.Errorf("log %s has lost records %d to %d", r.log.Name(), head+1, r.next-1)
+	r.forget()
+	return 0, err
+}
+
+func (r *Replica[Request]) forgetLost() {
+	r.logger.Error("the log is shorter than it was, so the broker has lost data; reading it again", "log", r.log.Name())
+	r.forget()
 }
 
 func (r *Replica[Request]) restart(ctx context.Context, first uint64) error {
@@ -103,7 +130,12 @@ func (r *Replica[Request]) readToHead(ctx context.Context) error {
 }
 
 func (r *Replica[Request]) read(ctx context.Context, expected bool) (progressed bool, err error) {
-	records, err := r.log.Read(ctx, r.next, readBytes, expected)
+	var records []broker.Record
+	if r.Loaded() {
+		records, err = r.log.Read(ctx, r.next, readBytes, expected)
+	} else {
+		records, err = r.log.ReadRun(ctx, r.next, readBytes)
+	}
 	if trimmed, ok := errors.AsType[*broker.TrimmedError](err); ok {
 		r.head = max(r.head, trimmed.First)
 		return true, r.restart(ctx, trimmed.First)

@@ -22,7 +22,7 @@ func (r *Replica[Request]) Lead(ctx context.Context, request Request, size int) 
 		return ticket
 	}
 	var tickets []*Ticket[Request]
-	if r.idle() && r.queue.alone() {
+	if r.idle() && r.queue.alone(ticket) {
 		tickets = r.queue.claim(maxLedBytes, 0)
 	}
 	if len(tickets) == 0 {

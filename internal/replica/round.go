@@ -45,7 +45,7 @@ func (r *Replica[Request]) finish(ctx context.Context, begun *round[Request]) bo
 			r.trouble(ctx, ending.Failure.Text())
 			r.queue.refuseUndoubted(publish.CodeBrokerUnavailable.Failure(ending.Failure.Text()))
 		}
-		return ending.Outrun
+		return ending.Outrun && r.Loaded()
 	}
 	if err := r.machine.Commit(begun.record); err != nil {
 		r.trouble(ctx, err.Error())
@@ -72,8 +72,7 @@ func (r *Replica[Request]) await(ctx context.Context, appending *broker.Appendin
 		r.turns.won(time.Since(appending.SentAt))
 		r.log.Announce(ending.Head, 0)
 	case ending.Outrun && ending.HeadKnown && ending.Head+1 < r.next:
-		r.logger.Error("the log is shorter than it was, so the broker has lost data; reading it again", "log", r.log.Name())
-		r.forget()
+		r.forgetLost()
 	case ending.Outrun:
 		r.head = max(r.next, ending.Head)
 		r.turns.losses++

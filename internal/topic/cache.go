@@ -104,7 +104,12 @@ func (c *Cache) startRead(log *broker.Log, record uint64, maxBytes int) <-chan s
 
 func (c *Cache) read(log *broker.Log, record uint64, maxBytes int) (wanted *Group, err error) {
 	// The read outlives any one caller, and ends by itself if the broker is silent.
-	records, err := log.Read(context.Background(), record, maxBytes, true)
+	var records []broker.Record
+	if maxBytes == runBytes {
+		records, err = log.ReadRun(context.Background(), record, maxBytes)
+	} else {
+		records, err = log.Read(context.Background(), record, maxBytes, true)
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -50,7 +50,7 @@ func (s segment) cell(sequence uint64) idindex.Cell {
 // each visits the segments from one record up to another, until visit returns false.
 func (s *savedIndex) each(ctx context.Context, from, through uint64, readBytes int, visit func(segment) bool) error {
 	for from <= through {
-		records, err := s.log.Read(ctx, from, readBytes, true)
+		records, err := s.log.ReadRun(ctx, from, readBytes)
 		if trimmed, ok := errors.AsType[*broker.TrimmedError](err); ok {
 			from = trimmed.First
 			continue
@@ -188,7 +188,7 @@ func (t *Topic) loadIndex(ctx context.Context, start End) (*idindex.Index, End) 
 
 // logAgrees checks the last saved record. Its time is unique, so a log that has it has all the earlier ones too.
 func (t *Topic) logAgrees(ctx context.Context, first idindex.Cell) bool {
-	records, err := t.options.Log.Read(ctx, first.Record, 1, true)
+	records, err := t.options.Log.ReadRun(ctx, first.Record, 1)
 	if err != nil || len(records) == 0 {
 		return false
 	}
