@@ -145,9 +145,10 @@ func scan(encoded []byte, visit func(field protowire.Number, number uint64, data
 		var number uint64
 		var data []byte
 		valueBytes := -1
-		if wireType == protowire.VarintType {
+		switch wireType { //nolint:exhaustive // Any other type is malformed.
+		case protowire.VarintType:
 			number, valueBytes = protowire.ConsumeVarint(encoded[tagBytes:])
-		} else if wireType == protowire.BytesType {
+		case protowire.BytesType:
 			data, valueBytes = protowire.ConsumeBytes(encoded[tagBytes:])
 		}
 		if valueBytes < 0 {
@@ -176,7 +177,7 @@ type Entry struct {
 func (e *Entry) parse(encoded []byte) error {
 	e.encoded = encoded
 	return scan(encoded, func(field protowire.Number, number uint64, data []byte) {
-		switch field {
+		switch field { //nolint:exhaustive // Field numbers are an open set.
 		case fieldKind:
 			e.Kind = Kind(number)
 		case fieldID:

@@ -41,7 +41,7 @@ type Group struct {
 func DecodeGroup(record broker.Record) (*Group, error) {
 	group := &Group{Record: record.Sequence, bytes: len(record.Data)}
 	err := scan(record.Data, func(field protowire.Number, number uint64, data []byte) {
-		switch field {
+		switch field { //nolint:exhaustive // Field numbers are an open set.
 		case fieldFirstSequence:
 			group.First = number
 		case fieldStoredAt:

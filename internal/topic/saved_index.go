@@ -3,6 +3,7 @@ package topic
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -156,7 +157,7 @@ func (r *restored) add(from segment) {
 		whole--
 	}
 	r.err = errors.Join(r.err, r.index.Add(cells[:whole]))
-	r.held = append(cells[:0], cells[whole:]...)
+	r.held = slices.Delete(cells, 0, whole)
 }
 
 // loadIndex returns an index from the topic's start on, and where the log has to be read from to complete it.
