@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/http"
 	"os"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -25,15 +26,17 @@ const (
 func TestEveryFileIsServedUnderThePolicy(t *testing.T) {
 	t.Parallel()
 	b := start(t, "", nil)
+	_, header, page := b.request(http.MethodGet, "/", "")
+	b.wantIn(header.Get("Content-Security-Policy"), "default-src 'none'", "script-src 'self';", "frame-ancestors 'none'", "trusted-types 'none'")
+	b.wantIn(header.Get("Cache-Control"), "no-cache")
 	for _, file := range rig.Must(os.ReadDir("assets"))(t) {
-		path := strings.TrimSuffix("/assets/"+file.Name(), "assets/index.html")
-		status, header, content := b.request(http.MethodGet, path, "")
-		if status != http.StatusOK || header.Get("Content-Type") == "" || content != string(rig.Must(os.ReadFile("assets/"+file.Name()))(t)) {
-			t.Errorf("%s: status %d, type %q, %d bytes", path, status, header.Get("Content-Type"), len(content))
+		if file.Name() == "index.html" {
+			continue
 		}
-		b.wantIn(header.Get("Content-Security-Policy"), "default-src 'none'", "script-src 'self';", "frame-ancestors 'none'", "trusted-types 'none'")
-		if status, _, _ := b.request(http.MethodGet, path, "", "If-None-Match", header.Get("ETag")); status != http.StatusNotModified {
-			t.Errorf("%s was sent again, with status %d", path, status)
+		link := regexp.MustCompile(`assets/\w+/` + regexp.QuoteMeta(file.Name())).FindString(page)
+		status, header, content := b.request(http.MethodGet, "/"+link, "")
+		if status != http.StatusOK || header.Get("Content-Type") == "" || content != string(rig.Must(os.ReadFile("assets/"+file.Name()))(t)) {
+			t.Errorf("%s at %q: status %d, type %q, %d bytes", file.Name(), link, status, header.Get("Content-Type"), len(content))
 		}
 	}
 	if status, _, _ := b.request(http.MethodGet, "/assets/", ""); status != http.StatusNotFound {

@@ -1,14 +1,16 @@
 package console
 
 import (
-	"bytes"
 	"crypto/sha256"
 	"embed"
 	"fmt"
 	"net/http"
 	"path"
-	"time"
+	"strconv"
+	"strings"
 )
+
+const page = "index.html"
 
 //go:embed assets
 var assets embed.FS
@@ -21,24 +23,37 @@ var contentTypes = map[string]string{
 	".svg":  "image/svg+xml",
 }
 
-// files has a handler for each embedded file, by route.
+// files has a handler for each embedded file, by route. All but the page lie in a directory that is named after
+// their content, so that browsers can keep them and never mix two versions.
 func files() map[string]http.Handler {
-	handlers := map[string]http.Handler{}
+	contents, digest := map[string][]byte{}, sha256.New()
 	entries, _ := assets.ReadDir("assets") // What is embedded can always be read.
 	for _, entry := range entries {
-		name := "assets/" + entry.Name()
-		content, _ := assets.ReadFile(name)
-		route, tag := "/"+name, fmt.Sprintf(`"%x"`, sha256.Sum256(content))
-		if entry.Name() == "index.html" {
-			route = "/{$}"
-		}
-		handlers[route] = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			w.Header().Set("Content-Type", contentTypes[path.Ext(name)])
-			// Asking each time keeps the files of two versions apart after an upgrade.
-			w.Header().Set("Cache-Control", "no-cache")
-			w.Header().Set("ETag", tag)
-			http.ServeContent(w, r, name, time.Time{}, bytes.NewReader(content))
-		})
+		contents[entry.Name()], _ = assets.ReadFile("assets/" + entry.Name())
+		digest.Write(contents[entry.Name()])
 	}
+	directory := fmt.Sprintf("assets/%.8x/", digest.Sum(nil))
+	handlers, preloads := map[string]http.Handler{}, ""
+	for _, entry := range entries {
+		name := entry.Name()
+		if name != page {
+			handlers["/"+directory+name] = file(name, contents[name], "max-age=31536000, immutable")
+		}
+		// Without these, a browser finds the modules one level of imports at a time.
+		if path.Ext(name) == ".js" {
+			preloads += fmt.Sprintf(`<link rel="modulepreload" href="%s%s">`, directory, name)
+		}
+	}
+	html := strings.NewReplacer("assets/", directory, "</head>", preloads+"</head>").Replace(string(contents[page]))
+	handlers["/{$}"] = file(page, []byte(html), "no-cache")
 	return handlers
+}
+
+func file(name string, content []byte, caching string) http.HandlerFunc {
+	return func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Content-Type", contentTypes[path.Ext(name)])
+		w.Header().Set("Content-Length", strconv.Itoa(len(content)))
+		w.Header().Set("Cache-Control", caching)
+		_, _ = w.Write(content)
+	}
 }

@@ -30,7 +30,12 @@ export function header(caller, signOut) {
   const link = (/** @type {typeof places[0]} */ { name, pages }) =>
     h("a", { href: address(pages[0]), "aria-current": pages.includes(here().page) && "page" }, name);
   return [
-    h("a", { class: "brand", href: address("") }, h("img", { src: "assets/icon.svg", alt: "", width: 24, height: 24 }), "Waybill"),
+    h(
+      "a",
+      { class: "brand", href: address("") },
+      h("img", { src: import.meta.resolve("./icon.svg"), alt: "", width: 24, height: 24 }),
+      "Waybill",
+    ),
     caller !== undefined && h("nav", { "aria-label": "Pages" }, places.map(link)),
     h(
       "div",

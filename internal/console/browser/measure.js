@@ -40,7 +40,7 @@ const browser = await launch();
 try {
   await until(async () => (await server.run("status").catch(() => []))[0]?.ready);
   await server.publish("events", numbered("event", 20));
-  await server.publish("orders", numbered("order", 100_000), "--expire-in", "1ms");
+  await server.publish("orders", numbered("order", 100_000), "--expire-at", new Date(Date.now() + 1000).toISOString());
   await until(async () => (await server.run("subscription show billing"))[0].state.deadLetters === "100000");
   await server.publish("orders", numbered("waiting", 100));
   const tab = await browser.newPage();
