@@ -112,13 +112,12 @@ func readRequest(w http.ResponseWriter, r *http.Request) ([]byte, error) {
 	if mediaType, _, _ := mime.ParseMediaType(r.Header.Get("Content-Type")); mediaType != "application/json" {
 		return nil, status.Error(codes.InvalidArgument, "the content type must be application/json")
 	}
-	control := http.NewResponseController(w)
-	_ = control.SetReadDeadline(time.Now().Add(transferTimeout))
 	request, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxRequestBytes))
 	if err != nil {
 		return nil, status.Errorf(codes.InvalidArgument, "the request must arrive within %s and hold at most %d bytes: %v", transferTimeout, maxRequestBytes, err)
 	}
-	_ = control.SetReadDeadline(time.Time{})
+	// The deadline that protect set would otherwise end a long call.
+	_ = http.NewResponseController(w).SetReadDeadline(time.Time{})
 	return request, nil
 }
 

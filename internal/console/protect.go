@@ -6,6 +6,7 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/waybill/waybill/internal/auth"
 )
@@ -27,6 +28,7 @@ var errHost = errors.New("the console does not answer at this address, which gua
 // protect keeps other sites out, whether they call from their own origin or point their name at this server.
 func (c *Console) protect(next http.Handler, forbid func(http.ResponseWriter, error)) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(transferTimeout))
 		for name, value := range securityHeaders {
 			w.Header().Set(name, value)
 		}

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
+	"sync/atomic"
 	"time"
 
 	"google.golang.org/genproto/googleapis/rpc/code"
@@ -19,6 +20,7 @@ type reply struct {
 	w       http.ResponseWriter
 	control *http.ResponseController
 	begun   bool
+	hurried atomic.Bool
 }
 
 // httpStatuses are for proxies' logs. The pages read the status line.
@@ -80,7 +82,9 @@ func (r *reply) end(err error) {
 
 func (r *reply) writeLine(key string, value []byte) error {
 	r.begun = true
-	_ = r.control.SetWriteDeadline(time.Now().Add(transferTimeout))
+	if !r.hurried.Load() {
+		_ = r.control.SetWriteDeadline(time.Now().Add(transferTimeout))
+	}
 	if _, err := fmt.Fprintf(r.w, "{%q:%s}\n", key, value); err != nil {
 		return err
 	}
@@ -88,4 +92,7 @@ func (r *reply) writeLine(key string, value []byte) error {
 }
 
 // hurry keeps a browser that is not reading from holding up a shutdown.
-func (r *reply) hurry() { _ = r.control.SetWriteDeadline(time.Now().Add(time.Second)) }
+func (r *reply) hurry() {
+	r.hurried.Store(true)
+	_ = r.control.SetWriteDeadline(time.Now().Add(time.Second))
+}

@@ -83,3 +83,10 @@ export function answer({ holding, position, confirmationLevel, failure, horizon,
     ),
   );
 }
+
+export const keptBySubscription = () =>
+  verdict(
+    "good",
+    "Yes. A subscription still holds this message.",
+    h("p", {}, "The topic itself has trimmed it and forgotten the id, so publishing that id again would store a second message."),
+  );

@@ -2,7 +2,7 @@
 
 import { allTopics, call } from "./api.js";
 import { h, show } from "./dom.js";
-import { answer } from "./evidence.js";
+import { answer, keptBySubscription } from "./evidence.js";
 import { count, parseUTC, utc } from "./format.js";
 import { live, refreshAll } from "./live.js";
 import { deliveryTable } from "./parked.js";
@@ -71,8 +71,8 @@ function searchForm({ params, signal }) {
   );
 }
 
-/** @param {AbortSignal} signal @param {{topic: string, messageId: string}} message */
-function standings(signal, message) {
+/** @param {AbortSignal} signal @param {{topic: string, messageId: string}} message @param {(standings: Standing[]) => void} onLoad */
+function standings(signal, message, onLoad) {
   let limit = standingsAtFirst;
   const done = (/** @type {Standing} */ { state }) => Number(state === "MESSAGE_STATE_DONE");
   const inspect = (/** @type {Standing} */ { state, subscription }) =>
@@ -84,7 +84,11 @@ function standings(signal, message) {
   };
   const { element, redraw } = live(
     signal,
-    () => call("TraceMessage", message, { signal }),
+    async () => {
+      const trace = await call("TraceMessage", message, { signal });
+      onLoad(trace.standings);
+      return trace;
+    },
     ({ standings: all }) =>
       all.length
         ? [
@@ -107,11 +111,14 @@ function findings({ params, signal }, topic, messageId) {
   const message = { topic, messageId };
   const asked = { ...message, unresolvedSince: params.get("since") || undefined };
   const [story, rest] = [h("div"), h("div", { class: "stack" })];
-  /** @type {Attempt[]} */
-  let attempts = [];
+  /** @type {Responses["Lookup"] | undefined} */
+  let found;
+  let kept = false;
   /** @type {PushDelivery[]} */
   let deliveries = [];
-  const tell = () => show(story, section("Timeline", hint(literal(messageId), ` in ${topic}`), timeline(attempts, deliveries)));
+  const tell = () =>
+    found &&
+    show(story, section("Timeline", hint(literal(messageId), ` in ${topic}`), timeline(found.attempts, deliveries, found.finding)));
 
   const listPushes = () =>
     call("ListPushDeliveries", { ...message, pageSize: deliveriesPerPage, pageToken: params.get("page") ?? "" }, { signal });
@@ -122,14 +129,24 @@ function findings({ params, signal }, topic, messageId) {
     return deliveries.length > 0 && section("Push deliveries", null, deliveryTable(deliveries, false), pager(page.nextPageToken));
   }
 
+  /** A dead letter or a scheduled message outlives its topic's memory of the id. @param {Standing[]} all */
+  function noteStandings(all) {
+    kept = all.length > 0 && Boolean(found?.finding.horizon);
+    lookup.redraw();
+  }
+
   const lookup = live(
     signal,
     () => call("Lookup", asked, { signal }),
-    (found) => {
-      ({ attempts } = found);
+    (latest) => {
+      found = latest;
       tell();
       if (!rest.hasChildNodes())
-        rest.append(section("On each subscription", null, standings(signal, message)), live(signal, listPushes, pushes).element);
+        rest.append(
+          section("On each subscription", null, standings(signal, message, noteStandings)),
+          live(signal, listPushes, pushes).element,
+        );
+      if (kept && found.finding.holding === "HOLDING_NOT_STORED_YET") return keptBySubscription();
       return answer(found.finding, actions(button("Resolve…", () => askToResolve([asked]), "primary")));
     },
   );

@@ -66,13 +66,19 @@ export const timelineOf = (entries) =>
     ),
   );
 
-/** @param {Attempt[]} attempts @param {PushDelivery[]} deliveries */
-export function timeline(attempts, deliveries) {
+/** @param {Attempt[]} attempts @param {PushDelivery[]} deliveries @param {Finding} finding */
+export function timeline(attempts, deliveries, finding) {
   const entries = [...attempts.map(published), ...deliveries.flatMap(pushed)].sort((a, b) => Date.parse(a.at) - Date.parse(b.at));
+  if (finding.holding === "HOLDING_UNKNOWN") {
+    return [
+      entries.length > 0 && timelineOf(entries),
+      hint("Attempts may be missing here: the record of a confirmed one is the stored message itself."),
+    ];
+  }
   return entries.length
     ? timelineOf(entries)
     : empty(
         "No attempt with this id is on record.",
-        "Ids are compared byte for byte, so check the case and any spaces. A request that never reached Waybill leaves no record.",
+        "Ids are compared byte for byte, so check the case and any spaces. A request that never reached Waybill leaves no record, nor does a message that was trimmed.",
       );
 }

@@ -15,11 +15,17 @@ const hook = await listen((request, response) =>
     else response.end();
   }),
 );
-const names = ["find", "dead", "text", "seek", "test", "look"];
+const names = ["find", "dead", "bulk", "text", "seek", "test", "look"];
 const server = await startServer({
-  topics: [...names.map((name) => ({ name })), { name: "full", max_messages: 1 }, { name: "pushed" }],
+  topics: [
+    ...names.map((name) => ({ name })),
+    { name: "full", max_messages: 1 },
+    { name: "pushed" },
+    { name: "brief", retention: "1s", retry_window: "1s" },
+  ],
   subscriptions: [
     ...names.map((name) => ({ name: `${name}-sub`, topic: name })),
+    { name: "brief-sub", topic: "brief" },
     { name: "hook-sub", topic: "pushed", push: { provider: "shop" } },
   ],
   providers: [{ name: "shop", type: "webhook", url: hook.url, secret_env: "HOOK_SECRET", receiver_deduplicates: false }],
@@ -70,6 +76,14 @@ test("a message is found from the keyboard, with its answer, attempts and standi
   await sees(tab.getByRole("alert"), "missing");
 });
 
+test("a dead letter is found after its topic has forgotten the id", async (t) => {
+  await deadLetter("brief", numbered("old", 1), "kept");
+  await until(async () => (await server.run("topic show brief"))[0].state.horizon);
+  const tab = await visit(t, "find?topic=brief&id=old-1");
+  await sees(tab, "Yes. A subscription still holds this message.");
+  await sees(row(tab, "brief-sub"), "dead letter");
+});
+
 test("unresolved publishes are resolved only after a question", async (t) => {
   for (const { id } of numbered("doubt", 7)) await leaveInDoubt(id);
   const tab = await visit(t, "attention");
@@ -112,14 +126,30 @@ test("dead letters are paged, inspected, redriven and discarded", async (t) => {
     ["bad-2", "bad-3"],
   );
 
-  await tab.route("**/DiscardDeadLetters", async (route) => {
-    await tab.getByRole("progressbar").waitFor();
-    await route.continue();
-  });
   await press(tab, "Discard all…");
   await agree(tab, "Discard all 27 dead letters of dead-sub?", "Discard");
   await sees(tab, "Discarded 27 dead letters");
   await sees(tab, "No dead letters.");
+});
+
+test("a bulk action shows its progress", async (t) => {
+  await server.publish("bulk", numbered("late", 6000), "--expire-at", "2020-01-01T00:00:00Z");
+  await until(async () => (await stateOf("bulk-sub")).deadLetters === "6000");
+  const tab = await visit(t, "dead-letters?subscription=bulk-sub");
+  await press(tab, "Redrive all…");
+  const shown = await tab.getByRole("dialog").evaluateHandle((dialog) => {
+    /** @type {string[]} */
+    const texts = [];
+    new MutationObserver(() => texts.push(dialog.textContent ?? "")).observe(dialog, {
+      subtree: true,
+      childList: true,
+      characterData: true,
+    });
+    return texts;
+  });
+  await agree(tab, "all 6,000 dead letters", "Redrive");
+  await sees(tab, "Redrove 6,000 dead letters");
+  assert.match((await shown.jsonValue()).join(), /5,000 of 6,000 done/);
 });
 
 test("ids, payloads and reasons stay text", async (t) => {
@@ -207,7 +237,7 @@ test("the overview shows durability, providers and charts with a past", async (t
   await row(tab, "webhook").waitFor();
   const outcomes = tab.getByRole("figure", { name: "Outcomes" });
   await sees(outcomes, /UTC/);
-  assert.match((await outcomes.locator("path.good").getAttribute("d")) ?? "", /^M.+L/);
+  await outcomes.locator('path.good[d*="L"]').waitFor({ state: "attached" });
   await outcomes.press("ArrowLeft");
   await sees(outcomes, /^at \d\d:\d\d:\d\d$/);
 });

@@ -40,7 +40,7 @@ const browser = await launch();
 try {
   await until(async () => (await server.run("status").catch(() => []))[0]?.ready);
   await server.publish("events", numbered("event", 20));
-  await server.publish("orders", numbered("order", 100_000), "--expire-at", new Date(Date.now() + 1000).toISOString());
+  await server.publish("orders", numbered("order", 100_000), "--expire-at", "2020-01-01T00:00:00Z");
   await until(async () => (await server.run("subscription show billing"))[0].state.deadLetters === "100000");
   await server.publish("orders", numbered("waiting", 100));
   const tab = await browser.newPage();
