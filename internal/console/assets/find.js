@@ -131,13 +131,15 @@ function findings({ params, signal }, topic, messageId) {
 
   /** A dead letter or a scheduled message outlives its topic's memory of the id. @param {Standing[]} all */
   function noteStandings(all) {
-    kept = all.length > 0 && Boolean(found?.finding.horizon);
-    lookup.redraw();
+    const changed = kept !== all.length > 0;
+    kept = all.length > 0;
+    if (changed && found?.finding.holding === "HOLDING_NOT_STORED_YET") refreshAll();
   }
 
   const lookup = live(
     signal,
-    () => call("Lookup", asked, { signal }),
+    // Only a standing from before the lookup counts. A later one may be of a message that has just been stored.
+    async () => ({ keptBefore: kept, ...(await call("Lookup", asked, { signal })) }),
     (latest) => {
       found = latest;
       tell();
@@ -146,7 +148,7 @@ function findings({ params, signal }, topic, messageId) {
           section("On each subscription", null, standings(signal, message, noteStandings)),
           live(signal, listPushes, pushes).element,
         );
-      if (kept && found.finding.holding === "HOLDING_NOT_STORED_YET") return keptBySubscription();
+      if (latest.keptBefore && found.finding.holding === "HOLDING_NOT_STORED_YET") return keptBySubscription();
       return answer(found.finding, actions(button("Resolve…", () => askToResolve([asked]), "primary")));
     },
   );
