@@ -22,11 +22,7 @@ func (s evidenceServer) Lookup(ctx context.Context, request *waybillv1.LookupReq
 	if err != nil {
 		return nil, err
 	}
-	response := &waybillv1.LookupResponse{}
-	if response.Finding, err = convert.FindingToProto(finding); err == nil {
-		response.Attempts, err = convert.Each(attempts, convert.PastAttemptToProto)
-	}
-	return response, err
+	return convert.LookupToProto(finding, attempts)
 }
 
 func (s evidenceServer) Resolve(ctx context.Context, request *waybillv1.ResolveRequest) (*waybillv1.ResolveResponse, error) {
@@ -36,8 +32,7 @@ func (s evidenceServer) Resolve(ctx context.Context, request *waybillv1.ResolveR
 	if err != nil {
 		return nil, err
 	}
-	converted, err := convert.FindingToProto(finding)
-	return &waybillv1.ResolveResponse{Finding: converted}, err
+	return convert.ResolveToProto(finding)
 }
 
 func (s evidenceServer) ListUnresolved(ctx context.Context, request *waybillv1.ListUnresolvedRequest) (*waybillv1.ListUnresolvedResponse, error) {
