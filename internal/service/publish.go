@@ -179,9 +179,15 @@ func (p *Publishing) Results() []publish.Result {
 // addRecordedDoubt keeps a refusal from erasing an earlier ambiguous attempt that the caller did not mention.
 func (p *Publishing) addRecordedDoubt() {
 	var earliest time.Time
+	// A neighbour's conflict rules out earlier attempts with this batch, but a doubt on record may be another request's.
+	var doubtedBatch publish.Failure
 	for i := range p.attempts {
 		if attempt := &p.attempts[i]; !attempt.Observation.Accepted() {
-			attempt.UnresolvedSince = publish.Earliest(attempt.UnresolvedSince, p.service.evidence.UnresolvedSince(attempt.Topic, attempt.MessageID))
+			recorded := p.service.evidence.UnresolvedSince(attempt.Topic, attempt.MessageID)
+			if failure := attempt.Observation.Failure(); !recorded.IsZero() && failure.Code() == publish.CodeBatchRefused && failure.Origin() == publish.OriginBrokerRefusal {
+				doubtedBatch = failure.BatchRefusal(fmt.Sprintf("%s; messages[%d] has an earlier attempt that is unresolved", failure.Text(), i))
+			}
+			attempt.UnresolvedSince = publish.Earliest(attempt.UnresolvedSince, recorded)
 			earliest = publish.Earliest(earliest, attempt.UnresolvedSince)
 			attempt.MessageID = publish.Clip(attempt.MessageID, publish.MaxIDBytes)
 		}
@@ -190,6 +196,9 @@ func (p *Publishing) addRecordedDoubt() {
 		attempt := &p.attempts[i]
 		if p.atomic {
 			attempt.UnresolvedSince = earliest
+		}
+		if doubtedBatch.Valid() {
+			attempt.Observation = publish.Failed(publish.MayHaveBeenTransmitted, doubtedBatch)
 		}
 		if p.topic != nil && attempt.RememberedUntil.IsZero() {
 			attempt.RememberedUntil = p.topic.RememberedUntil(publish.Earliest(attempt.At, attempt.UnresolvedSince))

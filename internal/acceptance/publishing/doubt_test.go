@@ -84,6 +84,32 @@ func TestDoubtOutlivesRefusalsAndRestartsUntilItIsResolved(t *testing.T) {
 	}
 }
 
+func TestANeighboursConflictDoesNotEndAnotherRequestsDoubt(t *testing.T) {
+	t.Parallel()
+	faulty, link, healthy := behindProxy(t)
+	c := call(t, faulty.Stubs)
+	confirmed(t, healthy.publish(order("taken", "x")), false)
+	link.Arm(proxy.Fault{Action: proxy.CutBeforeRequest, Containing: "order-1", ThenRefuse: true})
+	failed(t, c.within(silence).publish(order("order-1", "x")), publish.Ambiguous, publish.CodeBrokerSilent)
+	link.Accept()
+	c.WaitReady(t, true)
+
+	expect := func(want waybillv1.PublishCompletion) {
+		t.Helper()
+		request := &waybillv1.PublishAtomicRequest{Topic: topic, Messages: []*waybillv1.Message{order("order-1", "x"), order("taken", "y")}}
+		for _, result := range rig.Must(c.PublishAtomic(c.ctx, request))(t).GetResults() {
+			if result.GetCompletion() != want {
+				t.Fatalf("got %v, want %v", result, want)
+			}
+		}
+	}
+	expect(waybillv1.PublishCompletion_PUBLISH_COMPLETION_AMBIGUOUS)
+	expect(waybillv1.PublishCompletion_PUBLISH_COMPLETION_AMBIGUOUS)
+	holds(t, c.resolve("order-1", unknown), publish.Withdrawn)
+	holds(t, c.resolve("taken", unknown), publish.Held)
+	expect(waybillv1.PublishCompletion_PUBLISH_COMPLETION_REJECTED)
+}
+
 func TestAWriteThatLandsAfterItsResolveIsRefused(t *testing.T) {
 	t.Parallel()
 	faulty, link, healthy := behindProxy(t)
