@@ -6,7 +6,7 @@ x-hardened: &hardened
   read_only: true
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]
-  stop_grace_period: 30s
+  stop_grace_period: 50s
 
 x-nats: &nats
   <<: *hardened

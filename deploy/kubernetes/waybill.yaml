@@ -36,8 +36,8 @@ spec:
     spec:
       automountServiceAccountToken: false
       enableServiceLinks: false
-      # 5 s of preStop, 25 s to shut down, and a margin.
-      terminationGracePeriodSeconds: 35
+      # 5 s of preStop, 45 s to shut down with push, and a margin.
+      terminationGracePeriodSeconds: 55
       securityContext:
         runAsNonRoot: true
         runAsUser: 65532
