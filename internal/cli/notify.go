@@ -34,7 +34,7 @@ becomes of each recipient.
 Each --to is a recipient. Repeat a NAME to give that recipient more contact points, in fallback
 order. --file takes a whole waybill.v1.Notification as JSON.`,
 		Example: `  waybill notify --id shipped-7 --title Shipped --body 'Your order is on its way.' \
-    --to ada=sms:+14155550100 --to ada=mail:ada@example.com --expire-in 1h`,
+    --to customer-7=sms:+14155550100 --to customer-7=mail:buyer@example.com --expire-in 1h`,
 	}
 	n := &notice{publication: publication{session: newSession(cmd)}}
 	flags := cmd.Flags()

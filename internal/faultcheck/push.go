@@ -29,7 +29,7 @@ providers:
 `
 )
 
-var recipients = []string{"ada", "bob"}
+var recipients = []string{"customer-7", "customer-8"}
 
 // webhook is a receiver that does not deduplicate, and now and then refuses or leaves its sender in doubt.
 type webhook struct {

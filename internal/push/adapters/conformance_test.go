@@ -312,7 +312,7 @@ func TestLineBreaksAddNoHeaders(t *testing.T) {
 		request.Content.HTML = "<p>"
 		clean := slices.Sorted(maps.Keys(r.deliver(request).Header))
 		for _, lineBreak := range []string{"\r\n", "\n", "\r", "\r\n\r\n", "\u0085", "\x00"} {
-			hostile := "x" + lineBreak + "Bcc: eve@evil.example" + lineBreak + "." + lineBreak + "QUIT"
+			hostile := "x" + lineBreak + "Bcc: extra@evil.example" + lineBreak + "." + lineBreak + "QUIT"
 			request := r.Request()
 			request.Content = provider.Content{Title: hostile, Body: hostile, HTML: hostile, Data: map[string]string{hostile: hostile}}
 			got := r.deliver(request)
@@ -331,11 +331,11 @@ func TestMalformedContactsAreRefusedUnsent(t *testing.T) {
 	forEach(t, func(t *testing.T, r *rig) {
 		bad := []string{r.Address + strings.Repeat("7", 5000), r.Address + "\xff"}
 		if !r.is("webhook") {
-			bad = append(bad, "", r.Address+"\r\nBcc: eve@evil.example", r.Address+", "+r.Address, "../"+r.Address, r.Address+"?x=1")
+			bad = append(bad, "", r.Address+"\r\nBcc: extra@evil.example", r.Address+", "+r.Address, "../"+r.Address, r.Address+"?x=1")
 		}
 		for _, address := range bad {
 			if r.is("smtp", "ses") && strings.HasPrefix(address, "../") {
-				address = "Ada <" + r.Address + ">"
+				address = "Buyer <" + r.Address + ">"
 			}
 			err := r.adapter().CheckContact(address)
 			if err == nil {

@@ -72,7 +72,7 @@ func TestMailpit(t *testing.T) {
 			r.Config.URL = scheme + "://" + address
 			request := r.Request()
 			request.Content = provider.Content{
-				Title: strings.Repeat("Größe 📦 ", 9) + "\r\nBcc: eve@evil.example", Body: "a=b\r\n.\r\n" + strings.Repeat("é", 2000), HTML: "<p>Größe</p>",
+				Title: strings.Repeat("Größe 📦 ", 9) + "\r\nBcc: extra@evil.example", Body: "a=b\r\n.\r\n" + strings.Repeat("é", 2000), HTML: "<p>Größe</p>",
 			}
 			if got := r.adapter().Judge(r.adapter().Send(t.Context(), request)); got.String() != "ACCEPTED: answered, status 250" {
 				t.Fatalf("got %v", got)

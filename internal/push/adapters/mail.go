@@ -27,7 +27,7 @@ const (
 	maxMailbox     = 254
 )
 
-var errMailbox = errors.New("an email contact point is one bare address, such as ada@example.com")
+var errMailbox = errors.New("an email contact point is one bare address, such as buyer@example.com")
 
 // mailer writes the messages that SMTP and SES send.
 type mailer struct {

@@ -26,11 +26,11 @@ func TestSubjectsArriveLiterally(t *testing.T) {
 func TestInternationalAddresses(t *testing.T) {
 	forEach(t, func(t *testing.T, r *rig) {
 		request := r.Request()
-		request.Address = "ada@bücher.example"
-		if got := r.deliver(request).Address; got != "ada@xn--bcher-kva.example" {
+		request.Address = "buyer@bücher.example"
+		if got := r.deliver(request).Address; got != "buyer@xn--bcher-kva.example" {
 			t.Errorf("sent to %q", got)
 		}
-		request.Address = "zoë@shop.example"
+		request.Address = "käufer@shop.example"
 		r.expect(map[string]string{"smtp": accepted, "ses": invalidContact}[r.Config.Type], request)
 	}, "webhook", "twilio", "webpush", "apns", "fcm")
 }

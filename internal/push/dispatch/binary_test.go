@@ -79,14 +79,14 @@ func TestEveryProviderThroughTheBinary(t *testing.T) {
 
 	servers["twilio"].Enqueue(unknown)
 	servers["smtp"].Enqueue(loseReply)
-	file := writeFile(t, "\ufeff"+`{"id": "doubt", "content": {"body": "Hi"}, "recipients": [{"id": "ada", "contactPoints": [`+
+	file := writeFile(t, "\ufeff"+`{"id": "doubt", "content": {"body": "Hi"}, "recipients": [{"id": "customer-7", "contactPoints": [`+
 		`{"provider": "twilio", "address": "`+servers["twilio"].Address+`"}, {"provider": "smtp", "address": "`+servers["smtp"].Address+"\"}]}]}\r\n")
 	run(0, "notify --file "+file)
-	run(4, "push watch waybill.notifications doubt", "PARKED doubt to ada")
-	run(0, "push list --state parked", "waybill.notifications doubt ada parked ambiguous smtp 2")
-	run(0, "push invalid-contacts", "doubt ada "+servers["twilio"].Address)
+	run(4, "push watch waybill.notifications doubt", "PARKED doubt to customer-7")
+	run(0, "push list --state parked", "waybill.notifications doubt customer-7 parked ambiguous smtp 2")
+	run(0, "push invalid-contacts", "doubt customer-7 "+servers["twilio"].Address)
 	run(0, "push clear-contact --provider twilio --address "+servers["twilio"].Address, "Cleared")
-	run(0, "push mark-not-delivered waybill.notifications --all", "FAILED doubt to ada")
+	run(0, "push mark-not-delivered waybill.notifications --all", "FAILED doubt to customer-7")
 	run(1, "push mark-delivered waybill.notifications doubt", "the delivery is failed")
 	run(0, "push resend waybill.notifications doubt")
 	run(0, "push watch waybill.notifications doubt")

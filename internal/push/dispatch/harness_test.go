@@ -136,9 +136,9 @@ func numbered(prefix string, count int) (ids []string) {
 	return ids
 }
 
-// notification has one recipient, ada, with a contact point at each server.
+// notification has one recipient, customer-7, with a contact point at each server.
 func notification(id string, servers ...*pushtest.Server) *client.Notification {
-	recipient := &client.Recipient{Id: "ada"}
+	recipient := &client.Recipient{Id: "customer-7"}
 	for _, server := range servers {
 		recipient.ContactPoints = append(recipient.ContactPoints, &client.ContactPoint{Provider: server.Config.Name, Address: server.Address})
 	}

@@ -98,7 +98,7 @@ func TestAnInvalidContactPointIsRecordedSkippedAndCleared(t *testing.T) {
 	u.await(notifications, "registered again", accepted, 1)
 
 	invalid := all(t, u.ListInvalidContacts(u.ctx, ""))
-	same(t, "on record", []any{len(invalid), invalid[0].GetAddress(), invalid[0].GetRecipient(), invalid[0].GetNotificationId()}, []any{1, sms.Address, "ada", "first"})
+	same(t, "on record", []any{len(invalid), invalid[0].GetAddress(), invalid[0].GetRecipient(), invalid[0].GetNotificationId()}, []any{1, sms.Address, "customer-7", "first"})
 	metrics := rig.Must(http.Get("http://" + u.instance.App.HTTPAddr() + "/metrics"))(t) //nolint:bodyclose // It is closed below.
 	defer metrics.Body.Close()
 	exposed := string(rig.Must(io.ReadAll(metrics.Body))(t))
@@ -183,7 +183,7 @@ func TestASlowProviderHoldsUpNoOther(t *testing.T) {
 	for _, d := range all(t, u.WatchPushDeliveries(u.ctx, notifications, "crowd")) {
 		ends[d.GetRecipient()] = d.GetState()
 	}
-	same(t, "recipients", []any{len(ends), ends["ada"], ends["300"], slow.Requests()}, []any{300, accepted, accepted, 300})
+	same(t, "recipients", []any{len(ends), ends["customer-7"], ends["300"], slow.Requests()}, []any{300, accepted, accepted, 300})
 }
 
 func TestAnOpenCircuitLetsANotificationFallBack(t *testing.T) {
@@ -205,7 +205,7 @@ func TestAPausedNotificationExpiresUnsent(t *testing.T) {
 	n := notification("n", sms)
 	n.ExpireAt = timestamppb.Now()
 	rig.Must(u.Notify(u.ctx, n))(t)
-	same(t, "recipient", u.await(notifications, "n", waiting, 0).GetRecipient(), "ada")
+	same(t, "recipient", u.await(notifications, "n", waiting, 0).GetRecipient(), "customer-7")
 	u.check(u.ResumeSubscription(u.ctx, notifications))
 	d := u.await(notifications, "n", failed, 0)
 	same(t, "reason", d.GetReason(), "expired")

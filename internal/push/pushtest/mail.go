@@ -16,7 +16,7 @@ import (
 
 const (
 	mailFrom = "Shop <shop@shop.example>"
-	mailTo   = "ada.7d41@customer.example"
+	mailTo   = "buyer.7d41@customer.example"
 )
 
 // decodeMail reads a message as a mail program would. Line breaks in the text become LF.
