@@ -184,7 +184,9 @@ func (p *Publishing) addRecordedDoubt() {
 	for i := range p.attempts {
 		if attempt := &p.attempts[i]; !attempt.Observation.Accepted() {
 			recorded := p.service.evidence.UnresolvedSince(attempt.Topic, attempt.MessageID)
-			if failure := attempt.Observation.Failure(); !recorded.IsZero() && failure.Code() == publish.CodeBatchRefused && failure.Origin() == publish.OriginBrokerRefusal {
+			failure := attempt.Observation.Failure()
+			byNeighbour := failure.Code() == publish.CodeBatchRefused && failure.Origin() == publish.OriginBrokerRefusal
+			if byNeighbour && !recorded.IsZero() && !p.topic.Filled(attempt.MessageID) {
 				doubtedBatch = failure.BatchRefusal(fmt.Sprintf("%s; messages[%d] has an earlier attempt that is unresolved", failure.Text(), i))
 			}
 			attempt.UnresolvedSince = publish.Earliest(attempt.UnresolvedSince, recorded)

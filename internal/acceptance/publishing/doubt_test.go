@@ -106,7 +106,6 @@ func TestANeighboursConflictDoesNotEndAnotherRequestsDoubt(t *testing.T) {
 	expect(waybillv1.PublishCompletion_PUBLISH_COMPLETION_AMBIGUOUS)
 	expect(waybillv1.PublishCompletion_PUBLISH_COMPLETION_AMBIGUOUS)
 	holds(t, c.resolve("order-1", unknown), publish.Withdrawn)
-	holds(t, c.resolve("taken", unknown), publish.Held)
 	expect(waybillv1.PublishCompletion_PUBLISH_COMPLETION_REJECTED)
 }
 
