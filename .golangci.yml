@@ -6,9 +6,9 @@ linters:
   enable: [bodyclose, depguard, errorlint, exhaustive, forbidigo, gocritic, misspell, nolintlint, revive, unconvert, usestdlibvars]
   settings:
     exhaustive:
-      ignore-enum-members: "_UNSPECIFIED$"
+      ignore-constants: "_UNSPECIFIED$"
       # Open sets, which callers must expect to grow.
-      ignore-enum-types: "publish\\.Code$|codes\\.Code$|reflect\\.Kind$"
+      ignore-types: "publish\\.Code$|codes\\.Code$|reflect\\.Kind$"
     forbidigo:
       analyze-types: true
       forbid:
@@ -23,7 +23,7 @@ linters:
           list-mode: strict
           allow: [errors, fmt, strings, time, unicode/utf8, github.com/waybill/waybill/publish]
         only-broker-knows-nats:
-          files: ["$all", "!$test", "!${base-path}/broker/**", "!**/internal/faultkit/**", "!**/internal/faultcheck/**", "!**/bench/**"]
+          files: ["$all", "!$test", "!${base-path}/broker/**", "!**/internal/faultkit/**", "!**/internal/acceptance/**", "!**/internal/faultcheck/**", "!**/bench/**"]
           deny:
             - {pkg: github.com/nats-io, desc: only broker/ knows NATS}
         core-knows-no-transport:
