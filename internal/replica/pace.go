@@ -17,6 +17,8 @@ const (
 	minCrowd     = 8
 	minCrowdWait = 500 * time.Microsecond
 	maxCrowdWait = 4 * time.Millisecond
+	// A crowd's answers and next requests take longer to pass through gRPC than its record does to be stored.
+	crowdRoundTrips = 3
 )
 
 // pace is how fast a log has lately taken records. It goes by the best of the last three, so that one
@@ -60,7 +62,7 @@ func (p *pace) tooLateBy(now time.Time) time.Time {
 // crowdWait is how long to wait for callers that were just answered to come back. Without it they split
 // into two groups that take turns, and each waits for two round trips. A lone caller never waits.
 func (p *pace) crowdWait(waiting int) time.Duration {
-	wait := min(slices.Min(p.roundTrips[:]), maxCrowdWait)
+	wait := min(crowdRoundTrips*slices.Min(p.roundTrips[:]), maxCrowdWait)
 	if p.crowd < minCrowd || waiting == 0 || waiting >= p.crowd-p.crowd/8 || wait < minCrowdWait {
 		return 0
 	}
