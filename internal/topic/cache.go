@@ -19,6 +19,8 @@ const (
 	// A record that is missed is read with its neighbours. A scan has a longer run read in the background.
 	missBytes = 256 << 10
 	runBytes  = 3 << 20
+	// runsAhead covers what one round hands to a stream, so that the round does not wait for the broker.
+	runsAhead = 3
 )
 
 type cacheKey struct {
@@ -69,6 +71,10 @@ func (c *Cache) drop(log *broker.Log) {
 
 // Load returns a record that the log is known to hold.
 func (c *Cache) Load(ctx context.Context, log *broker.Log, record uint64) (*Group, error) {
+	return c.load(ctx, log, record, missBytes)
+}
+
+func (c *Cache) load(ctx context.Context, log *broker.Log, record uint64, maxBytes int) (*Group, error) {
 	c.mu.Lock()
 	group, cached := c.groups.Get(cacheKey{log.Name(), record})
 	c.mu.Unlock()
@@ -78,23 +84,22 @@ func (c *Cache) Load(ctx context.Context, log *broker.Log, record uint64) (*Grou
 	select {
 	case <-ctx.Done():
 		return nil, ctx.Err()
-	case result := <-c.startRead(log, record, missBytes):
+	case result := <-c.startRead(log, record, maxBytes):
 		group, _ := result.Val.(*Group)
 		return group, result.Err
 	}
 }
 
-// readAhead begins to read the next run of records, if a scan has reached the first of the last run.
+// readAhead keeps runsAhead runs read, if a scan has reached the first record of one.
 func (c *Cache) readAhead(log *broker.Log, reached *Group, lastRecord uint64) {
-	next := reached.afterRun.Swap(0)
-	if next == 0 || next > lastRecord {
+	if reached.afterRun == 0 || reached.afterRun > lastRecord || reached.runReached.Swap(true) {
 		return
 	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if !c.groups.Contains(cacheKey{log.Name(), next}) {
-		c.startRead(log, next, runBytes)
-	}
+	go func() {
+		for group, runs := reached, 0; group != nil && group.afterRun != 0 && group.afterRun <= lastRecord && runs < runsAhead; runs++ {
+			group, _ = c.load(context.Background(), log, group.afterRun, runBytes)
+		}
+	}()
 }
 
 // startRead shares one read among all who want the record, as a topic's subscriptions tend to at the same moment.
@@ -120,7 +125,7 @@ func (c *Cache) read(log *broker.Log, record uint64, maxBytes int) (wanted *Grou
 		}
 		if wanted == nil && len(group.entries) > 0 {
 			wanted = group
-			wanted.afterRun.Store(records[len(records)-1].Next)
+			wanted.afterRun = records[len(records)-1].Next
 		}
 		c.put(log, group)
 	}

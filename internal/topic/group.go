@@ -34,7 +34,8 @@ type Group struct {
 	shelved map[uint64]int
 	bytes   int
 	// afterRun is set on the first of the records that were read together, to the one that follows them.
-	afterRun atomic.Uint64
+	afterRun   uint64
+	runReached atomic.Bool
 }
 
 // DecodeGroup splits a record into its entries, without copying them.
