@@ -17,7 +17,7 @@ const (
 	smallestHeap = 4 << 20
 )
 
-// Start sets the room for garbage after each collection: 32 MiB, or as much as has to be scanned if that
+// Start sets the room for garbage after each collection: 32 MiB, or twice what has to be scanned if that
 // is more. It does nothing if GOGC is set.
 func Start() {
 	if os.Getenv("GOGC") == "" {
@@ -29,7 +29,7 @@ func adjust(struct{}) {
 	samples := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/gc/scan/total:bytes"}}
 	metrics.Read(samples)
 	live, scanned := max(samples[0].Value.Uint64(), smallestHeap), samples[1].Value.Uint64()
-	debug.SetGCPercent(int(max(100*headroomBytes/live, min(100*scanned/live, 100), 25)))
+	debug.SetGCPercent(int(max(100*headroomBytes/live, 200*min(scanned, live)/live, 25)))
 	// The next collection finds this garbage, and so calls again.
 	runtime.AddCleanup(new([32]byte), adjust, struct{}{})
 }
