@@ -86,6 +86,8 @@ func size(bytes int) string {
 	switch {
 	case bytes%(1<<20) == 0:
 		return fmt.Sprintf("%d MiB", bytes>>20)
+	case bytes%1e6 == 0:
+		return fmt.Sprintf("%d MB", bytes/1e6)
 	case bytes%(1<<10) == 0:
 		return fmt.Sprintf("%d KiB", bytes>>10)
 	}

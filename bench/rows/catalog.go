@@ -9,9 +9,10 @@ import (
 )
 
 var (
-	small   = []int{256}
-	both    = []int{256, 16 << 10}
-	largest = []int{1 << 20}
+	small = []int{256}
+	both  = []int{256, 16 << 10}
+	// The second does not fit in one NATS message at the default max_payload, and the first does.
+	largest = []int{1_000_000, 1 << 20}
 )
 
 // basic is one of the five main shapes.
