@@ -74,9 +74,8 @@ type Conn struct {
 	runs     chan struct{}
 	shutdown func()
 
-	link       atomic.Pointer[link]
-	level      atomic.Uint32
-	unanswered atomic.Int64
+	link  atomic.Pointer[link]
+	level atomic.Uint32
 
 	mu      sync.Mutex
 	nc      *nats.Conn

@@ -80,28 +80,16 @@ func (in *inbox) end(c *call) []*nats.Msg {
 	return c.replies
 }
 
-// await reports whether the last reply came in time.
-func (c *call) await(ctx context.Context, up *link, timeout time.Duration) bool {
-	select {
-	case <-c.done:
-		return true
-	default:
-	}
+// await returns the replies that came in time, or errSilent if none did.
+func (in *inbox) await(ctx context.Context, up *link, c *call, timeout time.Duration) ([]*nats.Msg, error) {
 	timer := time.NewTimer(timeout)
 	defer timer.Stop()
 	select {
 	case <-c.done:
-		return true
 	case <-timer.C:
 	case <-up.ended:
 	case <-ctx.Done():
 	}
-	return false
-}
-
-// await returns the replies that came in time, or errSilent if none did.
-func (in *inbox) await(ctx context.Context, up *link, c *call, timeout time.Duration) ([]*nats.Msg, error) {
-	c.await(ctx, up, timeout)
 	if replies := in.end(c); len(replies) > 0 {
 		return replies, nil
 	}

@@ -56,7 +56,7 @@ func (s publisherServer) PublishStream(stream waybillv1.PublisherService_Publish
 	return pipeline[waybillv1.PublishStreamRequest, waybillv1.PublishStreamResponse]{
 		receive: stream.Recv, send: stream.Send, draining: s.draining,
 		begin: func(request *waybillv1.PublishStreamRequest) (answer[waybillv1.PublishStreamResponse], int, error) {
-			publishing, err := s.begin(ctx, service.Batch{Topic: request.GetTopic(), UnresolvedSince: sinceByID(request.GetUnresolvedSince()), Pipelined: true}, request.GetMessages())
+			publishing, err := s.begin(ctx, service.Batch{Topic: request.GetTopic(), UnresolvedSince: sinceByID(request.GetUnresolvedSince())}, request.GetMessages())
 			if err != nil {
 				return nil, 0, err
 			}

@@ -36,7 +36,7 @@ func (r *Replica[Request]) checkpoint(ctx context.Context) {
 		return
 	}
 	record := broker.Record{Sequence: r.next, Snapshot: true, Data: machine.Snapshot()}
-	if !r.await(ctx, r.log.Send(record), &record).Stored {
+	if !r.append(ctx, &record).Stored {
 		// Encoding is costly, so let some more of the log go by first.
 		r.checkpoints.replayBytes -= min(len(record.Data)/2, r.checkpoints.replayBytes)
 		return

@@ -157,13 +157,6 @@ func (q *queue[Request]) waiting() bool {
 	return len(q.tickets) > 0
 }
 
-// alone reports whether the ticket's caller is the only one who is using the log.
-func (q *queue[Request]) alone(ticket *Ticket[Request]) bool {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	return len(q.tickets) == 1 && q.tickets[0] == ticket && q.pace.crowd <= 1
-}
-
 // freshness returns the last ticket's number, and whether any that waits asks for a fresh state.
 func (q *queue[Request]) freshness() (lastNumber uint64, wanted bool) {
 	q.mu.Lock()

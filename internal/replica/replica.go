@@ -22,7 +22,7 @@ const (
 	retryPause   = 100 * time.Millisecond
 )
 
-// Machine is the state that a log describes. One goroutine at a time calls it.
+// Machine is the state that a log describes. Only the replica's goroutine calls it.
 type Machine[Request any] interface {
 	// Restart forgets everything and returns where to start reading. If the log turned out to be trimmed,
 	// first is where it now begins; otherwise it is 0.
@@ -50,22 +50,20 @@ type Snapshotter interface {
 
 // Replica runs one Machine on one log.
 type Replica[Request any] struct {
-	log      *broker.Log
-	machine  Machine[Request]
-	logger   *slog.Logger
-	queue    queue[Request]
-	turns    turns
-	wake     chan struct{}
-	lifetime context.Context
-	stop     context.CancelFunc
-	running  sync.WaitGroup
+	log     *broker.Log
+	machine Machine[Request]
+	logger  *slog.Logger
+	queue   queue[Request]
+	turns   turns
+	wake    chan struct{}
+	stop    context.CancelFunc
+	running sync.WaitGroup
 
 	loaded      atomic.Bool
 	heardHead   atomic.Uint64
 	reconnected atomic.Bool
 
-	// The rest, and the machine, belong to whoever holds working: the replica's goroutine, or a caller of Lead.
-	working sync.Mutex
+	// The rest belongs to the goroutine.
 	position
 	checkpoints checkpoints
 	// unanswered is the sequence of the last append that ended in doubt.
@@ -81,7 +79,7 @@ func New[Request any](log *broker.Log, machine Machine[Request], logger *slog.Lo
 // Start begins to read the log. Requests wait until it has been read to its end.
 func (r *Replica[Request]) Start() {
 	ctx, stop := context.WithCancel(context.Background())
-	r.lifetime, r.stop = ctx, stop
+	r.stop = stop
 	unwatch := r.log.Watch(r.hear)
 	r.running.Go(func() {
 		defer unwatch()
@@ -93,8 +91,6 @@ func (r *Replica[Request]) Start() {
 func (r *Replica[Request]) Close(failure publish.Failure) {
 	r.stop()
 	r.running.Wait()
-	r.working.Lock()
-	defer r.working.Unlock()
 	r.loaded.Store(false)
 	r.queue.close(failure)
 }
@@ -113,17 +109,13 @@ func (r *Replica[Request]) Wake() {
 // Enqueue submits a request of about size bytes. It is dropped if ctx ends before it is sent. A request
 // that may write nothing, and so is not checked by the broker, can ask for a fresh state.
 func (r *Replica[Request]) Enqueue(ctx context.Context, request Request, size int, fresh bool) *Ticket[Request] {
-	defer r.Wake()
-	return r.submit(ctx, request, size, fresh)
-}
-
-func (r *Replica[Request]) submit(ctx context.Context, request Request, size int, fresh bool) *Ticket[Request] {
 	ticket := &Ticket[Request]{ctx: ctx, queue: &r.queue, request: request, size: size, fresh: fresh && r.log.Conn().Shared(), done: make(chan struct{})}
 	if err := r.log.Conn().Err(); err != nil {
 		r.queue.refuse(ticket, unavailable(err))
 		return ticket
 	}
 	r.queue.push(ticket)
+	r.Wake()
 	return ticket
 }
 
@@ -167,8 +159,6 @@ func (r *Replica[Request]) run(ctx context.Context) {
 
 // step does one round of work and says how long to pause. A firm pause is not cut short by requests.
 func (r *Replica[Request]) step(ctx context.Context) (pause time.Duration, firm bool) {
-	r.working.Lock()
-	defer r.working.Unlock()
 	// What a wake-up before this point asked for is covered by this step.
 	select {
 	case <-r.wake:
@@ -187,7 +177,7 @@ func (r *Replica[Request]) step(ctx context.Context) (pause time.Duration, firm 
 	if wait := max(r.turns.yield(), r.queue.crowdWait(r.log.Conn().RecordBytes())); wait > 0 {
 		return wait, false
 	}
-	if !r.finish(ctx, r.begin(ctx, r.queue.claim(r.log.Conn().RecordBytes(), freshThrough))) {
+	if !r.commit(ctx, r.queue.claim(r.log.Conn().RecordBytes(), freshThrough)) {
 		return retryPause, true
 	}
 	if r.queue.waiting() || r.turns.losses > 0 {

@@ -23,7 +23,7 @@ func TestRacingReplicasNeverHandOutANumberTwice(t *testing.T) {
 		racing.Go(func() {
 			for i := range each {
 				request := &count{}
-				if err := replicas[caller%len(replicas)].Lead(t.Context(), request, 8).Wait().Err(); err != nil {
+				if err := replicas[caller%len(replicas)].Enqueue(t.Context(), request, 8, false).Wait().Err(); err != nil {
 					t.Error(err)
 					return
 				}
@@ -62,7 +62,7 @@ func TestAReplicaStartsFromTheSnapshotOfAPurgedLog(t *testing.T) {
 	}
 }
 
-func TestALedRoundOutlivesItsCaller(t *testing.T) {
+func TestARoundOutlivesItsCaller(t *testing.T) {
 	link, err := proxy.Start(startNATS(t).Addr().String(), proxy.NATS)
 	check(t, err)
 	t.Cleanup(link.Close)
@@ -72,15 +72,11 @@ func TestALedRoundOutlivesItsCaller(t *testing.T) {
 		link.Freeze()
 		giveUp()
 	})})
-	// The replica's own goroutine lets go just after it has answered.
-	r.working.Lock()
-	idle := r.idle()
-	r.working.Unlock()
-	if outcome := r.Lead(ctx, &count{}, 8).Wait(); !idle || !outcome.InDoubt() {
-		t.Errorf("idle is %v, and the caller got %+v", idle, outcome)
+	if outcome := r.Enqueue(ctx, &count{}, 8, false).Wait(); !outcome.InDoubt() {
+		t.Errorf("the caller got %+v", outcome)
 	}
 	next := &count{}
-	ticket := r.Lead(t.Context(), next, 8)
+	ticket := r.Enqueue(t.Context(), next, 8, false)
 	link.Thaw()
 	if check(t, ticket.Wait().Err()); next.got != 2 {
 		t.Errorf("the next caller got number %d", next.got)

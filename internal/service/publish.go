@@ -29,8 +29,6 @@ type Batch struct {
 	// Retried says that the transport has made an earlier attempt, whose result the caller never saw.
 	Retried bool
 	Atomic  bool
-	// Pipelined says that the caller has more to queue before it asks for the results.
-	Pipelined bool
 	// Notifications says that the messages are checked notifications, which are all that their topic takes.
 	Notifications bool
 	// Refusal turns the batch away, with evidence like any other, for a cause that the transport found.
@@ -77,7 +75,7 @@ func (s *Service) Publish(ctx context.Context, batch Batch) *Publishing {
 		s.pendingBytes.Add(-int64(bytes))
 		refusal = publish.CodeOverloaded.Failure("the server has too many publishes under way")
 	default:
-		p.bytes, p.publication = bytes, p.topic.Publish(ctx, submissions, topic.Manner{Atomic: batch.Atomic, Awaited: !batch.Pipelined})
+		p.bytes, p.publication = bytes, p.topic.Publish(ctx, submissions, batch.Atomic)
 		return p
 	}
 	for _, submission := range submissions {

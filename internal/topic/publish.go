@@ -52,17 +52,8 @@ type Publication struct {
 	fitting int
 }
 
-// Manner says how a batch is published.
-type Manner struct {
-	// Atomic stores the batch whole or not at all.
-	Atomic bool
-	// Awaited says that the caller calls Wait at once, so that Publish may do some of the waiting.
-	Awaited bool
-}
-
-// Publish queues messages behind all that were queued before.
-func (t *Topic) Publish(ctx context.Context, submissions []Submission, manner Manner) *Publication {
-	atomic := manner.Atomic
+// Publish queues messages behind all that were queued before. An atomic batch is stored whole or not at all.
+func (t *Topic) Publish(ctx context.Context, submissions []Submission, atomic bool) *Publication {
 	p := &Publication{topic: t, submissions: submissions, atomic: atomic, fitting: len(submissions)}
 	writes, verdicts := encodeWrites(submissions), make([]verdict, len(submissions))
 	recordBytes := t.options.Log.Conn().RecordBytes() - 64
@@ -73,11 +64,7 @@ func (t *Topic) Publish(ctx context.Context, submissions []Submission, manner Ma
 			count++
 		}
 		next := &part{first: len(submissions) - len(writes), writes: writes[:count], verdicts: verdicts[:count]}
-		if decide := func(d *draft) { p.decide(d, next) }; manner.Awaited && count == len(submissions) {
-			next.ticket = t.replica.Lead(ctx, decide, size)
-		} else {
-			next.ticket = t.replica.Enqueue(ctx, decide, size, false)
-		}
+		next.ticket = t.replica.Enqueue(ctx, func(d *draft) { p.decide(d, next) }, size, false)
 		p.parts, writes, verdicts = append(p.parts, next), writes[count:], verdicts[count:]
 	}
 	return p

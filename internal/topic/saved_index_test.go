@@ -53,7 +53,7 @@ func (b bench) fill(topic *Topic, prefix string, records int) {
 		for i := range submissions {
 			submissions[i] = Submission{&publish.Message{ID: fmt.Sprint(prefix, record, "-", i)}, &publish.Attempt{}}
 		}
-		topic.Publish(b.t.Context(), submissions, Manner{}).Wait()
+		topic.Publish(b.t.Context(), submissions, false).Wait()
 		topic.saved.running.Wait()
 		topic.Withdraw(b.t.Context(), fmt.Sprint(prefix, record), time.Time{})
 		topic.saved.running.Wait()
