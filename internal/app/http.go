@@ -7,6 +7,8 @@ import (
 	"log/slog"
 	"net/http"
 	"time"
+
+	"github.com/waybill/waybill/internal/console"
 )
 
 func (a *App) serveHTTP(context.Context) error {
@@ -48,6 +50,11 @@ func (a *App) whyNotReady() string {
 }
 
 func (a *App) mountMetrics(context.Context) error {
-	a.routes.Handle("GET /metrics", a.guard.Protect(a.metrics.Handler(a.service, a.config.Version)))
+	page := a.guard.Protect(a.metrics.Handler(a.service, a.config.Version))
+	// A mesh's scrapers use all kinds of names. Otherwise a page in a local browser could read the topics' names.
+	if a.guard.Everyone() != nil && a.config.Access.Mesh == "" {
+		page = console.OnlyAt(a.config.ConsoleHosts, a.guard, page)
+	}
+	a.routes.Handle("GET /metrics", page)
 	return nil
 }

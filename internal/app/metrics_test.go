@@ -3,6 +3,7 @@ package app_test
 import (
 	"context"
 	"fmt"
+	"net/http"
 	"os"
 	"regexp"
 	"strings"
@@ -99,5 +100,17 @@ func wantAlertsAndManualToMatch(t *testing.T, page string) {
 		if !strings.Contains(manual, "`"+metric[1]+"`") {
 			t.Errorf("the manual does not list %s", metric[1])
 		}
+	}
+}
+
+func TestMetricsAreNotServedUnderAForeignName(t *testing.T) {
+	t.Parallel()
+	instance, _ := launch(t, shop(t, ""))
+	request := rig.Must(http.NewRequest(http.MethodGet, "http://"+instance.App.HTTPAddr()+"/metrics", nil))(t)
+	request.Host = "rebound.example"
+	response := rig.Must(http.DefaultClient.Do(request))(t)
+	defer response.Body.Close()
+	if response.StatusCode != http.StatusForbidden {
+		t.Errorf("status %d", response.StatusCode)
 	}
 }

@@ -20,7 +20,7 @@ func TestHistoryIsBounded(t *testing.T) {
 func TestAnOpenConsoleAnswersOtherMachinesAtListedHostsOnly(t *testing.T) {
 	c := New(Options{Guard: auth.Open(), Hosts: []string{"waybill.example"}})
 	for host, want := range map[string]bool{"localhost:7601": false, "127.0.0.1:7601": false, "192.0.2.1:7601": false, "waybill.example": true} {
-		if got := c.answersAt(&http.Request{Host: host, RemoteAddr: "192.0.2.7:4000"}); got != want {
+		if got := answersAt(c.options.Hosts, c.options.Guard, &http.Request{Host: host, RemoteAddr: "192.0.2.7:4000"}); got != want {
 			t.Errorf("%s: %v, want %v", host, got, want)
 		}
 	}

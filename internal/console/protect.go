@@ -22,7 +22,7 @@ var securityHeaders = map[string]string{
 	"X-Content-Type-Options":       "nosniff",
 }
 
-var errHost = errors.New("the console does not answer at this address, which guards it against DNS rebinding; " +
+var errHost = errors.New("this page does not answer at this address, which guards it against DNS rebinding; " +
 	"open it at localhost on the server's machine, or list the host name in console_hosts")
 
 // protect keeps other sites out, whether they call from their own origin or point their name at this server.
@@ -32,7 +32,7 @@ func (c *Console) protect(next http.Handler, forbid func(http.ResponseWriter, er
 		for name, value := range securityHeaders {
 			w.Header().Set(name, value)
 		}
-		if !c.answersAt(r) {
+		if !answersAt(c.options.Hosts, c.options.Guard, r) {
 			forbid(w, errHost)
 		} else if err := c.origins.Check(r); err != nil {
 			forbid(w, err)
@@ -42,12 +42,23 @@ func (c *Console) protect(next http.Handler, forbid func(http.ResponseWriter, er
 	})
 }
 
-func (c *Console) answersAt(r *http.Request) bool {
+// OnlyAt keeps another page of the HTTP port to the addresses at which the console answers.
+func OnlyAt(hosts []string, guard *auth.Guard, page http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if !answersAt(hosts, guard, r) {
+			http.Error(w, errHost.Error(), http.StatusForbidden)
+			return
+		}
+		page.ServeHTTP(w, r)
+	})
+}
+
+func answersAt(hosts []string, guard *auth.Guard, r *http.Request) bool {
 	host := hostOf(r.Host)
 	switch {
-	case slices.ContainsFunc(c.options.Hosts, func(listed string) bool { return strings.EqualFold(hostOf(listed), host) }):
+	case slices.ContainsFunc(hosts, func(listed string) bool { return strings.EqualFold(hostOf(listed), host) }):
 		return true
-	case c.options.Guard.Everyone() == nil:
+	case guard.Everyone() == nil:
 		// Under TLS the browser has checked the name against the certificate.
 		return r.TLS != nil || auth.IsLoopback(host)
 	default:
