@@ -66,10 +66,10 @@ func (s *Service) syncEvidence(ctx context.Context) {
 	_ = s.evidence.Sync(ctx)
 }
 
-// storingAttempt describes the publish that stored a message. The producer is left out if it cannot be read.
+// storingAttempt describes the publish that stored a message. The producer is left out if it cannot be read, or only at great cost.
 func (s *Service) storingAttempt(ctx context.Context, finding publish.Finding, position publish.Position) publish.PastAttempt {
 	past, level := publish.PastAttempt{Topic: finding.Topic(), At: position.StoredAt}, finding.Level()
-	if found := s.running.Load().topics[finding.Topic()]; found != nil {
+	if found := s.running.Load().topics[finding.Topic()]; found != nil && found.Affordable(position.Sequence) {
 		if entry, storedLevel, err := found.Read(ctx, position.Sequence); err == nil {
 			past.Producer, level = entry.Stored().Producer, storedLevel
 		}

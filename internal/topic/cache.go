@@ -30,7 +30,8 @@ type cacheKey struct {
 
 // Cache keeps recently used records, so that receivers who keep up never read from the broker.
 type Cache struct {
-	reads singleflight.Group
+	reads   singleflight.Group
+	regions regions
 
 	mu     sync.Mutex
 	groups *simplelru.LRU[cacheKey, *Group]

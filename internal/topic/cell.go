@@ -117,6 +117,12 @@ func (t *Topic) Read(ctx context.Context, sequence uint64) (Entry, publish.Level
 	return entry, group.Level, err
 }
 
+// Affordable reports whether a Read that the caller can do without should be made.
+func (t *Topic) Affordable(sequence uint64) bool {
+	cell, err := t.CellAt(sequence)
+	return err == nil && t.options.Cache.regions.admit(t.options.Log.Name(), cell.BytesBefore, time.Now())
+}
+
 // Cancel cancels the message with this id and sequence, if the topic's time has not reached deliverAt.
 func (t *Topic) Cancel(ctx context.Context, id string, sequence uint64, deliverAt int64) error {
 	key := cancellationKey(HashID(id))
