@@ -67,7 +67,7 @@ func (s adminServer) subscriptionAfter(ctx context.Context, name string, change 
 func (s adminServer) CreateSubscription(ctx context.Context, request *waybillv1.CreateSubscriptionRequest) (*waybillv1.CreateSubscriptionResponse, error) {
 	wanted := request.GetSubscription()
 	created, err := s.subscriptionAfter(ctx, wanted.GetName(), func(ctx context.Context) error {
-		if err := s.checkPushTarget(wanted); err != nil {
+		if err := s.checkPushTarget(ctx, wanted, ""); err != nil {
 			return err
 		}
 		return s.service.CreateSubscription(ctx, wanted.GetName(), wanted.GetTopic(), wanted.GetFilter(), subscriptionSetters.all(wanted))
@@ -92,10 +92,10 @@ func (s adminServer) UpdateSubscription(ctx context.Context, request *waybillv1.
 			return err
 		}
 		differs := func(given, current string) bool { return given != "" && given != current }
-		if current := found.Definition(); request.GetUpdateMask() == nil && (differs(wanted.GetTopic(), current.GetTopic()) || differs(wanted.GetFilter(), current.GetFilter())) {
+		if current := found.Definition(); len(request.GetUpdateMask().GetPaths()) == 0 && (differs(wanted.GetTopic(), current.GetTopic()) || differs(wanted.GetFilter(), current.GetFilter())) {
 			return problem.InvalidArgument.Errorf("topic and filter cannot be changed; create another subscription")
 		}
-		if err := s.checkPushTarget(wanted); err != nil {
+		if err := s.checkPushTarget(ctx, wanted, found.Definition().GetPushProvider()); err != nil {
 			return err
 		}
 		return s.service.UpdateSubscription(ctx, wanted.GetName(), edit)

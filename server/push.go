@@ -8,6 +8,7 @@ import (
 
 	waybillv1 "github.com/waybill/waybill/gen/waybill/v1"
 	"github.com/waybill/waybill/internal/auth"
+	"github.com/waybill/waybill/internal/catalog"
 	"github.com/waybill/waybill/internal/convert"
 	"github.com/waybill/waybill/internal/problem"
 	"github.com/waybill/waybill/internal/push/book"
@@ -161,9 +162,15 @@ func (s pushServer) ListProviders(context.Context, *waybillv1.ListProvidersReque
 	return response, nil
 }
 
-func (s *Server) checkPushTarget(wanted *waybillv1.Subscription) error {
+// checkPushTarget asks for a right of its own, since a provider sends with its owner's secret to its owner's address.
+func (s *Server) checkPushTarget(ctx context.Context, wanted *waybillv1.Subscription, current string) error {
 	if wanted.GetPush() == nil {
 		return nil
+	}
+	if wanted.GetPush().GetProvider() != current {
+		if err := auth.CallerOf(ctx).Require(auth.Admin, auth.Subscription, catalog.Notifications); err != nil {
+			return err
+		}
 	}
 	return s.options.Push.CheckTarget(wanted.GetPush().GetProvider())
 }

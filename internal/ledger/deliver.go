@@ -26,9 +26,12 @@ func (h Head) Skips(sequence uint64, deliverAt int64) bool {
 // One that has a Cause becomes a dead letter when it would have joined the queue.
 func (l *Ledger) Admit(item Item) {
 	l.Pass(item.Sequence + 1)
-	if item.State == Scheduled {
+	switch {
+	case l.items[item.Sequence] != nil:
+		// A push that may have arrived keeps its state through a seek.
+	case item.State == Scheduled:
 		l.replace(item)
-	} else {
+	default:
 		l.enqueue(item)
 	}
 }

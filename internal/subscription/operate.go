@@ -5,6 +5,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/waybill/waybill/internal/catalog"
 	"github.com/waybill/waybill/internal/ledger"
 	"github.com/waybill/waybill/internal/problem"
 	"github.com/waybill/waybill/internal/topic"
@@ -20,6 +21,10 @@ func (s *Subscription) SetPaused(ctx context.Context, paused bool) error {
 
 // Seek moves the subscription to a sequence, or as near as what is kept allows, and returns where that is.
 func (s *Subscription) Seek(ctx context.Context, requested uint64) (uint64, error) {
+	if s.Definition().GetName() == catalog.Notifications {
+		// Every remembered recipient would be notified again, also after the notification's expiry.
+		return 0, problem.WrongState.Errorf("subscription %s cannot be moved; resend single deliveries instead", catalog.Notifications)
+	}
 	source := s.options.Topic
 	var reached uint64
 	var proposed ledger.Head

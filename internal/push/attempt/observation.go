@@ -3,9 +3,7 @@
 package attempt
 
 import (
-	"encoding/json"
 	"errors"
-	"fmt"
 	"strconv"
 	"strings"
 	"time"
@@ -42,30 +40,29 @@ const (
 // logged and shown without leaking a secret or a contact point.
 type Observation struct {
 	// At is when the attempt ended.
-	At           time.Time    `json:"at"`
-	Transmission Transmission `json:"transmission"`
+	At           time.Time
+	Transmission Transmission
 	// Cause says why there is no reply to the message. It is empty if there is one.
-	Cause Cause `json:"cause,omitempty"`
+	Cause Cause
 	// Stage is the earlier step at which the attempt stopped, if it did.
-	Stage Stage `json:"stage,omitempty"`
+	Stage Stage
 	// Status is the HTTP status or SMTP reply code, of the message or of Stage.
-	Status int `json:"status,omitempty"`
+	Status int
 	// Code is the provider's own error code.
-	Code string `json:"code,omitempty"`
+	Code string
 	// Reference is the provider's id for an accepted message.
-	Reference string `json:"reference,omitempty"`
+	Reference string
 	// RetryAfter is the wait that the provider asked for. Zero is a valid hint; nil is none.
-	RetryAfter *time.Duration `json:"retry_after,omitempty"`
+	RetryAfter *time.Duration
 	// InvalidSince is when the provider found the contact point dead, if it says.
 	// A registration made later than this is still good.
-	InvalidSince time.Time `json:"invalid_since,omitzero"`
+	InvalidSince time.Time
 }
 
-// Errors for observations that contradict themselves or cannot be read.
+// Errors for observations that contradict themselves.
 var (
 	ErrUnknownTransmission = errors.New("attempt: unknown transmission")
 	ErrCauseMismatch       = errors.New("attempt: an observation has a cause if and only if it has no answer")
-	ErrUnknownVersion      = errors.New("attempt: unknown format version")
 )
 
 // Unsent observes an attempt that stopped before the message could leave.
@@ -108,39 +105,4 @@ func (o Observation) String() string {
 		parts = append(parts, "code "+o.Code)
 	}
 	return strings.Join(parts, ", ")
-}
-
-const formatVersion = 1
-
-// observationFields is Observation without its methods, so that encoding it does not recurse.
-type observationFields Observation
-
-type storedObservation struct {
-	Version int `json:"v"`
-	observationFields
-}
-
-// MarshalJSON writes the versioned form in which observations are stored.
-func (o Observation) MarshalJSON() ([]byte, error) {
-	if err := o.Validate(); err != nil {
-		return nil, err
-	}
-	return json.Marshal(storedObservation{formatVersion, observationFields(o)})
-}
-
-// UnmarshalJSON refuses other versions and invalid observations.
-func (o *Observation) UnmarshalJSON(data []byte) error {
-	var stored storedObservation
-	if err := json.Unmarshal(data, &stored); err != nil {
-		return fmt.Errorf("attempt: read observation: %w", err)
-	}
-	if stored.Version != formatVersion {
-		return fmt.Errorf("%w: %d", ErrUnknownVersion, stored.Version)
-	}
-	read := Observation(stored.observationFields)
-	if err := read.Validate(); err != nil {
-		return err
-	}
-	*o = read
-	return nil
 }

@@ -1,7 +1,6 @@
 package attempt
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"time"
@@ -41,14 +40,14 @@ func (c Category) Final() bool { return c == Permanent || c == InvalidContact }
 
 // Verdict is a claim about an attempt. NewOutcome checks it against the evidence.
 type Verdict struct {
-	Completion Completion `json:"completion"`
+	Completion Completion
 	// Category is set for Rejected, and only then.
-	Category Category `json:"category,omitempty"`
+	Category Category
 	// Wait is the least time that the provider wants before another attempt.
-	Wait time.Duration `json:"wait,omitempty"`
+	Wait time.Duration
 	// Isolated says that a failure concerns this attempt alone, and is no sign
 	// that the provider is unwell.
-	Isolated bool `json:"isolated,omitempty"`
+	Isolated bool
 }
 
 // The combinations that NewOutcome refuses, in the order in which it checks them.
@@ -129,29 +128,4 @@ func (o Outcome) String() string {
 		return fmt.Sprintf("%s (%s): %s", o.verdict.Completion, o.verdict.Category, o.observation)
 	}
 	return fmt.Sprintf("%s: %s", o.verdict.Completion, o.observation)
-}
-
-// storedOutcome takes its format version from its observation.
-type storedOutcome struct {
-	Verdict
-	Observation Observation `json:"observation"`
-}
-
-// MarshalJSON refuses the zero value.
-func (o Outcome) MarshalJSON() ([]byte, error) {
-	return json.Marshal(storedOutcome{o.verdict, o.observation})
-}
-
-// UnmarshalJSON applies the rules of NewOutcome.
-func (o *Outcome) UnmarshalJSON(data []byte) error {
-	var stored storedOutcome
-	if err := json.Unmarshal(data, &stored); err != nil {
-		return fmt.Errorf("attempt: read outcome: %w", err)
-	}
-	read, err := NewOutcome(stored.Verdict, stored.Observation)
-	if err != nil {
-		return err
-	}
-	*o = read
-	return nil
 }

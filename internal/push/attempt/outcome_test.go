@@ -1,10 +1,7 @@
 package attempt_test
 
 import (
-	"encoding/json"
-	"errors"
 	"reflect"
-	"strings"
 	"testing"
 	"time"
 
@@ -59,13 +56,9 @@ func TestJudgeIsTotalAndLegal(t *testing.T) {
 func checkJudged(t *testing.T, o attempt.Observation, reading attempt.Reading) {
 	t.Helper()
 	outcome := attempt.Judge(o, func(attempt.Observation) attempt.Reading { return reading })
-	stored, err := json.Marshal(outcome)
-	var read attempt.Outcome
-	if err == nil {
-		err = json.Unmarshal(stored, &read)
-	}
-	if err != nil || !reflect.DeepEqual(read, outcome) {
-		t.Errorf("%+v read as %+v gave %v, stored and read as %v: %v", o, reading, outcome, read, err)
+	verdict := attempt.Verdict{Completion: outcome.Completion(), Category: outcome.Category(), Wait: outcome.Wait()}
+	if _, err := attempt.NewOutcome(verdict, outcome.Observation()); err != nil {
+		t.Errorf("%+v read as %+v gave the illegal %v: %v", o, reading, outcome, err)
 	}
 	if o.Validate() != nil && outcome.Completion() != attempt.Ambiguous {
 		t.Errorf("the invalid %+v gave %v", o, outcome)
@@ -78,26 +71,5 @@ func TestANegativeHintLeavesA429Throttled(t *testing.T) {
 	got := attempt.Judge(o, func(attempt.Observation) attempt.Reading { return attempt.Reading{Refusal: attempt.Throttled} })
 	if got.Category() != attempt.Throttled || got.Wait() != 0 || !got.ProviderAtFault() {
 		t.Errorf("got %v, wait %v", got, got.Wait())
-	}
-}
-
-func TestStoredForm(t *testing.T) {
-	const stored = `{"completion":"REJECTED","category":"throttled","observation":{"v":1,"at":"2030-05-06T07:08:09Z","transmission":"answered","status":429}}`
-	var outcome attempt.Outcome
-	if err := json.Unmarshal([]byte(stored), &outcome); err != nil || outcome.String() != "REJECTED (throttled): answered, status 429" {
-		t.Errorf("read %v: %v", outcome, err)
-	}
-	for change, want := range map[[2]string]error{
-		{`"v":1`, `"v":2`}:                               attempt.ErrUnknownVersion,
-		{`"answered"`, `"teleported"`}:                   attempt.ErrUnknownTransmission,
-		{`"answered"`, `"unanswered"`}:                   attempt.ErrCauseMismatch,
-		{`"answered"`, `"unanswered","cause":"timeout"`}: attempt.ErrRejectedWithoutProof,
-	} {
-		if err := json.Unmarshal([]byte(strings.Replace(stored, change[0], change[1], 1)), &outcome); !errors.Is(err, want) {
-			t.Errorf("%v: got %v, want %v", change, err, want)
-		}
-	}
-	if _, err := json.Marshal(attempt.Outcome{}); err == nil {
-		t.Error("stored the zero outcome")
 	}
 }

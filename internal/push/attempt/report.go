@@ -16,10 +16,10 @@ const (
 // Report is a provider's authenticated statement about an earlier attempt.
 // Reports may repeat, come out of order and overtake the attempt's own reply.
 type Report struct {
-	AttemptID string `json:"attempt_id"`
-	Fate      Fate   `json:"fate"`
+	AttemptID string
+	Fate      Fate
 	// Code is the provider's status or error code.
-	Code string `json:"code,omitempty"`
+	Code string
 	// Reference is the provider's id for the message.
-	Reference string `json:"reference,omitempty"`
+	Reference string
 }

@@ -61,6 +61,7 @@ type table struct {
 	messages    map[uint64]*message
 	tally       Tally
 	unreported  map[uint64]Key
+	lastSending map[string]int64
 	seed        maphash.Seed
 
 	lanes                             map[Lane]ordering
@@ -73,7 +74,7 @@ type table struct {
 func newTable(keepsFailed bool) table {
 	return table{
 		keepsFailed: keepsFailed, messages: map[uint64]*message{}, unreported: map[uint64]Key{}, seed: maphash.MakeSeed(), lanes: map[Lane]ordering{},
-		timers: newOrdering(), byState: newOrdering(), byRevision: newOrdering(), byID: newOrdering(), finished: newOrdering(),
+		lastSending: map[string]int64{}, timers: newOrdering(), byState: newOrdering(), byRevision: newOrdering(), byID: newOrdering(), finished: newOrdering(),
 	}
 }
 
@@ -138,6 +139,9 @@ func (t *table) order(m *message, d *Delivery, step int32) {
 		}
 		lane.set(present, uint64(d.Due), d.Key)
 	}
+	if present && d.State == Sending && len(d.Contacts) > 0 {
+		t.lastSending[d.Provider()] = max(t.lastSending[d.Provider()], d.UpdatedAt)
+	}
 	if delete(t.unreported, d.Unreported); present && d.Unreported != 0 {
 		t.unreported[d.Unreported] = d.Key
 	}
@@ -166,6 +170,9 @@ func (t *table) TallyOf(sequence uint64) Tally {
 	}
 	return Tally{}
 }
+
+// LastSending is when a notification was last seen on its way to the provider, or 0. It is a hint, and is not stored.
+func (t *table) LastSending(provider string) int64 { return t.lastSending[provider] }
 
 // Tally counts all deliveries.
 func (t *table) Tally() Tally { return t.tally }

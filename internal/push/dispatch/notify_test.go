@@ -189,12 +189,17 @@ func TestASlowProviderHoldsUpNoOther(t *testing.T) {
 func TestAnOpenCircuitLetsANotificationFallBack(t *testing.T) {
 	t.Parallel()
 	down, mail := receiver(t, "twilio"), receiver(t, "smtp")
-	down.Config.BreakerFailures, down.Config.BreakerCooldown, down.Config.MaxWait, down.Config.MaxAttempts = 1, time.Hour, time.Millisecond, 3
+	down.Config.BreakerFailures, down.Config.BreakerCooldown, down.Config.MaxWait, down.Config.MaxAttempts = 1, time.Hour, time.Millisecond, 10
 	down.Enqueue(unavailable)
 	u := start(t, configOf(t, "", down, mail))
 	u.notify("n", down, mail)
 	same(t, "cause", u.await(notifications, "n", accepted, 4).GetAttempts()[2].GetOutcome().GetCause(), "circuit_open")
 	same(t, "requests", down.Requests(), 1)
+	for _, provider := range rig.Must(u.ListProviders(u.ctx))(t) {
+		if provider.GetName() == down.Config.Name {
+			same(t, "the failure shown", provider.GetLastFailure().GetStatus(), 503)
+		}
+	}
 }
 
 func TestAPausedNotificationExpiresUnsent(t *testing.T) {

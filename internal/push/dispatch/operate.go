@@ -85,7 +85,7 @@ func (r *round) checkResolution(d *book.Delivery, resolution *Resolution) error 
 	if err := r.Reclaim(d.Sequence); err != nil {
 		return err
 	}
-	if r.Ledger.Item(d.Sequence) == nil {
+	if resends && r.Ledger.Item(d.Sequence) == nil {
 		return problem.TooLate.Errorf("the notification is no longer kept, so it cannot be resent")
 	}
 	return nil

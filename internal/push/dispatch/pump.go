@@ -158,18 +158,20 @@ func (p *pump) claim(provider *adapters.Provider, permit *health.Permit) (*claim
 			p.offered = 0
 		}
 	})
-	if !granted || c.delivery == nil {
-		c = nil
+	// A request that was not granted may still be running.
+	var intent *claim
+	if granted && c.delivery != nil {
+		intent = c
 	}
-	if ahead && c != nil {
+	if ahead && intent != nil {
 		ctx, cancel := context.WithTimeout(s.beginning, reconsiderAfter)
 		permit, _ = s.enter(ctx, provider)
 		cancel()
 	}
 	if ahead {
-		p.change(func() { p.ahead, p.brisk = p.ahead-1, p.brisk && (c == nil || permit != nil) })
+		p.change(func() { p.ahead, p.brisk = p.ahead-1, p.brisk && (intent == nil || permit != nil) })
 	}
-	return c, permit
+	return intent, permit
 }
 
 // attempt makes the intent durable, sends, and makes what it saw durable. Without a permit it gets one after the intent.

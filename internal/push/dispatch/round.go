@@ -2,6 +2,7 @@ package dispatch
 
 import (
 	"cmp"
+	"slices"
 	"time"
 
 	"github.com/waybill/waybill/internal/ledger"
@@ -46,14 +47,31 @@ func (r *round) situation(d *book.Delivery) policy.Delivery {
 	}
 	for _, point := range d.Contacts {
 		contact := r.contactAt(point.Provider)
-		contact.Unusable = r.book.Invalid(point) || r.pumps[point.Provider] == nil && r.overdue(d)
+		contact.Unusable = r.book.Invalid(point) || r.pumps[point.Provider] == nil && r.overdue(d, point.Provider)
 		situation.Contacts = append(situation.Contacts, contact)
 	}
 	return situation
 }
 
-func (r *round) overdue(d *book.Delivery) bool {
-	return d.State == book.Waiting && d.Due+int64(MissingProviderPatience) <= r.now
+// overdue tells a provider that no instance has from one that is only behind.
+func (r *round) overdue(d *book.Delivery, provider string) bool {
+	return d.State == book.Waiting && max(d.Due, r.book.LastSending(provider), r.runningSince)+int64(MissingProviderPatience) <= r.now
+}
+
+// triedAnother reports whether a topic's message went to a provider that its subscription no longer names.
+func (r *round) triedAnother(d *book.Delivery) bool {
+	return !r.notifications && slices.ContainsFunc(d.Events(), func(e book.Event) bool {
+		return e.Kind == policy.KindIntent && e.Provider != r.definition.GetPushProvider()
+	})
+}
+
+// giveUp ends a delivery that is not to be sent, unless it may have arrived: only an operator's word on the
+// delivery itself ends that doubt.
+func (r *round) giveUp(d *book.Delivery, state book.State, reason policy.Reason) {
+	if policy.Doubtful(d.PolicyEvents(), r.Now) {
+		state, reason = book.Parked, policy.ReasonAmbiguous
+	}
+	d.State, d.Reason, d.Due = state, reason, 0
 }
 
 func (r *round) contactAt(name string) policy.Contact {
@@ -70,7 +88,13 @@ func (r *round) contactAt(name string) policy.Contact {
 
 // decide asks the policy, and writes its answer into a delivery that is not in the book yet.
 func (r *round) decide(d *book.Delivery) {
-	decision := policy.Decide(r.situation(d), r.Now)
+	situation := r.situation(d)
+	decision := policy.Decide(situation, r.Now)
+	if decision.Reason == policy.ReasonSameKey && r.triedAnother(d) {
+		// The new receiver has never seen the key.
+		situation.Contacts[0].Capabilities.ReceiverDeduplicates = false
+		decision = policy.Decide(situation, r.Now)
+	}
 	d.AmbiguousAttempt, d.DuplicateRisk = d.AmbiguousAttempt || decision.AmbiguousAttempt, d.DuplicateRisk || decision.DuplicateRisk
 	// Late evidence does not start again what has been given up. Only an operator does.
 	if d.State == book.Dropped || d.State == book.Failed && decision.Action == policy.Send {
@@ -78,7 +102,7 @@ func (r *round) decide(d *book.Delivery) {
 	}
 	d.State, d.Reason, d.Due = states[decision.Action], decision.Reason, stored.Nanos(decision.At)
 	if d.State == book.Waiting && r.Ledger.Item(d.Sequence) == nil {
-		d.State, d.Reason, d.Due = book.Failed, reasonNotKept, 0
+		r.giveUp(d, book.Failed, reasonNotKept)
 	}
 	if d.State.Moving() {
 		d.Contact = uint32(decision.Contact)
@@ -156,13 +180,12 @@ func (r *round) followLedger() {
 	}
 }
 
-// drop gives up a message that the ledger has, unless it may have arrived: only an operator's word on the
-// delivery itself ends that doubt.
+// drop gives up a message that the ledger has, and takes it back if it may have arrived.
 func (r *round) drop(item *ledger.Item) {
 	for _, d := range r.book.Of(item.Sequence) {
 		if d.State == book.Waiting || d.State == book.Failed && !r.notifications {
 			dropped := *d
-			dropped.State, dropped.Reason, dropped.Due = book.Dropped, reasonDropped, 0
+			r.giveUp(&dropped, book.Dropped, reasonDropped)
 			r.store(dropped)
 		}
 	}
@@ -214,7 +237,7 @@ func (r *round) runTimers() {
 	for lane := range r.book.Lanes() {
 		for budget := maxPerRound; r.pumps[lane.Provider] == nil && budget > 0 && !r.Ledger.Head().Paused; budget-- {
 			stranded := r.book.First(lane)
-			if stranded == nil || !r.overdue(stranded) {
+			if stranded == nil || !r.overdue(stranded, lane.Provider) {
 				break
 			}
 			r.update(*stranded)

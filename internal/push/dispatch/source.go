@@ -50,6 +50,8 @@ type source struct {
 	// begun counts attempts, to give retries their share.
 	begun uint64
 	due   time.Time
+	// runningSince is when the subscription was loaded, or last seen paused.
+	runningSince int64
 }
 
 // Summary counts what a subscription that pushes remembers.
@@ -104,6 +106,9 @@ func (s *source) Apply(record []byte) error { return s.book.Apply(record) }
 
 func (s *source) Step(view *subscription.Round) {
 	r := &round{source: s, Round: view, now: view.Now.UnixNano(), definition: s.sub.Definition()}
+	if s.runningSince == 0 || r.Ledger.Head().Paused {
+		s.runningSince = r.now
+	}
 	r.followLedger()
 	if s.notifications {
 		r.admitNotifications()
@@ -144,7 +149,10 @@ func (s *source) Commit(view *subscription.Round) {
 func (s *source) offerWork(view *subscription.Round) {
 	paused, supply := view.Ledger.Head().Paused, view.Supply()
 	if s.book.Full() {
-		supply = 0
+		// A redriven message is in the book already, and takes no more room.
+		if next := view.Ledger.Next(); next == nil || s.book.Get(book.Key{Sequence: next.Sequence}) == nil {
+			supply = 0
+		}
 	}
 	if s.notifications && supply > 0 && !paused {
 		s.due, supply = view.Now, 0

@@ -108,6 +108,8 @@ func TestAParkedMessageStaysParkedAndHoldsNothingBack(t *testing.T) {
 	hook := receiver(t, "webhook")
 	hook.Enqueue(loseReply, loseReply, loseReply)
 	u := start(t, configOf(t, "", hook))
+	second := durationpb.New(time.Second)
+	rig.Must(u.UpdateTopic(u.ctx, &client.Topic{Name: "orders", RetryWindow: second}))(t)
 	u.publish("key", "a", "b", "c", "d")
 	u.await("hook", "d", accepted, 1)
 	same(t, "dead letters", len(all(t, u.ListDeadLetters(u.ctx, "hook"))), 0)
@@ -120,8 +122,7 @@ func TestAParkedMessageStaysParkedAndHoldsNothingBack(t *testing.T) {
 	same(t, "duplicate risk after a seek", u.await("hook", "d", accepted, 2).GetDuplicateRisk(), true)
 	rig.Must(u.SeekToSequence(u.ctx, "hook", 100))(t)
 
-	second := durationpb.New(time.Second)
-	rig.Must(u.UpdateTopic(u.ctx, &client.Topic{Name: "orders", Retention: second, RetryWindow: second}))(t)
+	rig.Must(u.UpdateTopic(u.ctx, &client.Topic{Name: "orders", Retention: second}))(t)
 	rig.Eventually(t, func(ctx context.Context) error {
 		if topic, err := u.GetTopic(ctx, "orders"); err != nil || topic.GetState().GetMessages() > 0 {
 			return errors.Join(err, errors.New("the topic is not trimmed"))

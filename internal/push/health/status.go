@@ -11,7 +11,7 @@ type Totals struct {
 	Accepted, Rejected, Ambiguous uint64
 	// LastAccepted is when an attempt was last accepted.
 	LastAccepted time.Time
-	// LastFailure is the latest outcome that was not ACCEPTED, or the zero value.
+	// LastFailure is the latest outcome that was not ACCEPTED and not due to an open circuit, or the zero value.
 	LastFailure attempt.Outcome
 }
 
@@ -21,8 +21,10 @@ func (t *Totals) add(outcome attempt.Outcome) {
 		t.Accepted++
 		t.LastAccepted = outcome.Observation().At
 	case attempt.Rejected:
-		t.Rejected++
-		t.LastFailure = outcome
+		// An open circuit would hide what opened it.
+		if t.Rejected++; outcome.Observation().Cause != attempt.CauseCircuitOpen {
+			t.LastFailure = outcome
+		}
 	case attempt.Ambiguous:
 		t.Ambiguous++
 		t.LastFailure = outcome

@@ -1,17 +1,13 @@
 package policy
 
 import (
-	"errors"
-	"fmt"
 	"slices"
 	"time"
-
-	"github.com/waybill/waybill/internal/push/attempt"
 )
 
-// authAttempts is how many auth refusals in a row are borne while another
-// contact point waits. The second try is made with a fresh token.
-const authAttempts = 2
+// lockedOutAttempts is how many refusals in a row, for auth or by an open circuit, are borne while
+// another contact point waits. The second try is made with a fresh token.
+const lockedOutAttempts = 2
 
 // Decide returns the next step of a delivery. It is total.
 func Decide(d Delivery, now time.Time) Decision {
@@ -26,20 +22,8 @@ func Decide(d Delivery, now time.Time) Decision {
 	return decision
 }
 
-// ErrNotAllowed is returned by Check.
-var ErrNotAllowed = errors.New("the delivery's state does not allow this action")
-
-// Check says whether an operator's event may be added to the history now. A
-// delivery that is parked or reconciling takes all three, and a failed one a resend.
-func Check(d Delivery, action Kind, now time.Time) error {
-	state := Decide(d, now).Action
-	inDoubt := state == Park || state == Reconcile
-	marks := action == KindMarkDelivered || action == KindMarkNotDelivered
-	if marks && inDoubt || action == KindResend && (inDoubt || state == Fail) {
-		return nil
-	}
-	return fmt.Errorf("%w: %s while its next step is %q", ErrNotAllowed, action, state)
-}
+// Doubtful reports whether an attempt is ambiguous, and no operator has said that it did not arrive.
+func Doubtful(history []Event, now time.Time) bool { return fold(history, now).doubtful() }
 
 var parked = Decision{Action: Park, Reason: ReasonAmbiguous}
 
@@ -106,7 +90,7 @@ func (p planner) resolveDoubt(last *try) Decision {
 func (p planner) retryOrFallBack(last *try) Decision {
 	at, obstacle := p.nextTry(last)
 	fallback := p.sendFrom(last.contact+1, ReasonFallback, obstacle)
-	lockedOut := p.streak(func(t try) bool { return t.contact == last.contact && t.category == attempt.Auth }) >= authAttempts
+	lockedOut := p.streak(func(t try) bool { return t.contact == last.contact && t.lockedOut }) >= lockedOutAttempts
 	if obstacle != "" || lockedOut && fallback.Action == Send {
 		return fallback
 	}

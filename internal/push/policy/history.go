@@ -44,18 +44,18 @@ const (
 
 // Event is one entry of a history. The record that stores events carries their format version.
 type Event struct {
-	Kind Kind `json:"kind"`
+	Kind Kind
 	// At is when the event was added to the history.
-	At        time.Time `json:"at"`
-	AttemptID string    `json:"attempt_id,omitempty"`
+	At        time.Time
+	AttemptID string
 	// Contact is the index of an intent's contact point.
-	Contact int `json:"contact,omitempty"`
+	Contact int
 	// LeaseEnd is when an intent without an outcome becomes ambiguous.
-	LeaseEnd time.Time       `json:"lease_end,omitzero"`
-	Outcome  attempt.Outcome `json:"outcome,omitzero"`
-	Report   attempt.Report  `json:"report,omitzero"`
+	LeaseEnd time.Time
+	Outcome  attempt.Outcome
+	Report   attempt.Report
 	// Operator names who acted, for the record.
-	Operator string `json:"operator,omitempty"`
+	Operator string
 }
 
 // Intent is the event that must be durable before an attempt is sent.

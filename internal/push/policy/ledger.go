@@ -34,6 +34,8 @@ type try struct {
 	since    time.Time
 	category attempt.Category
 	hint     time.Duration
+	// lockedOut says that it was refused for auth, or by an open circuit.
+	lockedOut bool
 }
 
 // ledger is a history folded up.
@@ -140,6 +142,7 @@ func (l *ledger) judge(e *Event) {
 		return
 	}
 	t.since, t.category, t.hint = e.At, e.Outcome.Category(), e.Outcome.Wait()
+	t.lockedOut = t.category == attempt.Auth || e.Outcome.Observation().Cause == attempt.CauseCircuitOpen
 }
 
 // report lets a callback overrule any outcome. A bounce is the last word, in whatever order reports come.

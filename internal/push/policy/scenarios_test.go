@@ -7,11 +7,9 @@ var transcripts = map[string]string{
 		send throttled      => send retry #0 in 2s
 		send transient      => send fallback #2 in 0s
 		send permanent      => fail refused
-		forbidden mark_delivered => fail refused
 		operator resend     => send operator_resend #0 in 0s
 		send transient      => send retry #0 in 1s
-		send accepted       => succeed accepted
-		forbidden resend    => succeed accepted`,
+		send accepted       => succeed accepted`,
 
 	"the wait is the larger of backoff and hint, under the cap": `plain
 		send throttled 2m    => send retry #0 in 2m0s
@@ -68,7 +66,6 @@ var transcripts = map[string]string{
 
 	"an intent without an outcome is ambiguous when its lease ends": `plain
 		begin             => await under_way #0 in 1m0s
-		forbidden resend  => await under_way #0 in 1m0s
 		after 1m          => park ambiguous +ambiguous
 		judge 1 throttled => send retry #0 in 1s +ambiguous
 		judge 1 accepted  => send retry #0 in 1s +ambiguous`,
