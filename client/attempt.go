@@ -56,7 +56,9 @@ var refusals = map[codes.Code]publish.Code{
 
 // failure says why the call has no result, and whether the server may have acted on it all the same.
 func (e *CallError) failure() (failure publish.Failure, inDoubt bool) {
-	if code, refused := refusals[e.Code()]; refused {
+	// A stream keeps the credential that it began with, and a new one may carry its successor.
+	outlived := e.Code() == codes.Unauthenticated && e.departures > 1
+	if code, refused := refusals[e.Code()]; refused && !outlived {
 		// Only an empty code or an unknown enum value is an error.
 		failure, _ = publish.NewFailure(code, e.status.Message(), publish.OriginLocal, publish.RetryNever)
 		// A refusal speaks for the last departure only.

@@ -1,6 +1,7 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -12,11 +13,13 @@ import (
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/backoff"
+	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/keepalive"
 	"google.golang.org/grpc/resolver"
 	"google.golang.org/grpc/resolver/manual"
+	"google.golang.org/grpc/status"
 
 	"github.com/waybill/waybill/publish"
 )
@@ -52,11 +55,13 @@ func dial(address string, chosen *settings) (*grpc.ClientConn, error) {
 		grpc.WithReadBufferSize(socketBuffer), grpc.WithWriteBufferSize(socketBuffer),
 		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(publish.MaxRequestBytes)),
 	}
-	if chosen.token != "" {
-		if strings.ContainsFunc(chosen.token, func(r rune) bool { return r < ' ' || r > '~' }) {
-			return nil, errors.New("the token holds a character that is not printable ASCII")
+	if chosen.tokenSource != nil {
+		options = append(options, grpc.WithPerRPCCredentials(bearer(chosen.tokenSource)))
+	} else if chosen.token != "" {
+		if err := checkToken(chosen.token); err != nil {
+			return nil, err
 		}
-		options = append(options, grpc.WithPerRPCCredentials(bearerToken{"authorization": "Bearer " + chosen.token}))
+		options = append(options, grpc.WithPerRPCCredentials(bearer(func(context.Context) (string, error) { return chosen.token, nil })))
 	}
 	return grpc.NewClient("waybill:///"+instances.Addresses[0].Addr, append(options, chosen.dialOptions...)...)
 }
@@ -67,7 +72,7 @@ func (s *settings) instanceAt(address string) (resolver.Address, error) {
 		return resolver.Address{}, fmt.Errorf("the address %q is not HOST:PORT", address)
 	}
 	loopback := host == "localhost" || net.ParseIP(host).IsLoopback()
-	if s.token != "" && !s.useTLS && !s.tokenInClear && !loopback {
+	if (s.token != "" || s.tokenSource != nil) && !s.useTLS && !s.tokenInClear && !loopback {
 		return resolver.Address{}, fmt.Errorf("%w to %s", ErrTokenInClear, address)
 	}
 	if s.tls != nil && s.tls.ServerName != "" {
@@ -88,11 +93,24 @@ func (s *settings) transportCredentials() credentials.TransportCredentials {
 	return credentials.NewTLS(config)
 }
 
-type bearerToken map[string]string
+func checkToken(token string) error {
+	if strings.ContainsFunc(token, func(r rune) bool { return r < ' ' || r > '~' }) {
+		return errors.New("the token holds a character that is not printable ASCII")
+	}
+	return nil
+}
 
-func (t bearerToken) GetRequestMetadata(context.Context, ...string) (map[string]string, error) {
-	return t, nil
+type bearer func(context.Context) (string, error)
+
+func (source bearer) GetRequestMetadata(ctx context.Context, _ ...string) (map[string]string, error) {
+	token, err := source(ctx)
+	token = strings.TrimSpace(token)
+	if err = cmp.Or(err, checkToken(token)); err != nil {
+		// gRPC would make it UNAUTHENTICATED, which is not retried.
+		return nil, status.Errorf(codes.Unavailable, "get a token: %v", err)
+	}
+	return map[string]string{"authorization": "Bearer " + token}, nil
 }
 
 // RequireTransportSecurity is false because instanceAt has already judged every address.
-func (bearerToken) RequireTransportSecurity() bool { return false }
+func (bearer) RequireTransportSecurity() bool { return false }

@@ -1,6 +1,7 @@
 package client
 
 import (
+	"context"
 	"crypto/tls"
 	"strings"
 	"time"
@@ -17,6 +18,7 @@ type settings struct {
 	tls          *tls.Config
 	certificates []tls.Certificate
 	token        string
+	tokenSource  func(context.Context) (string, error)
 	tokenInClear bool
 	retry        Retry
 	timeout      time.Duration
@@ -44,6 +46,12 @@ func WithClientCertificate(certificate tls.Certificate) Option {
 // if the token would leave this machine without TLS.
 func WithToken(token string) Option {
 	return func(s *settings) { s.token = strings.TrimSpace(token) }
+}
+
+// WithTokenSource is WithToken for a token that is renewed, such as a JWT. The source is asked at the start of each
+// call or stream, from many goroutines, so it should cache. If it fails, the call is not sent.
+func WithTokenSource(source func(context.Context) (string, error)) Option {
+	return func(s *settings) { s.tokenSource = source }
 }
 
 // WithTokenInClear lets the token go to any address without TLS. It gives up the token's secrecy from whoever can

@@ -27,6 +27,7 @@ func (c *Client) PublishAtomic(ctx context.Context, topic string, messages []Mes
 		c.attemptAtomic(ctx, topic, members)
 		*plan = members.planTogether()
 	})
+	members.keepOwnDoubts(options)
 	return members.outcome()
 }
 
@@ -40,6 +41,24 @@ func (c *Client) attemptAtomic(ctx context.Context, topic string, members batch)
 		}
 	}
 	members.note(response.GetResults(), failed, at)
+}
+
+// keepOwnDoubts is for members that were in doubt apart from the batch. A neighbour's conflict rules out only
+// earlier attempts with the whole batch, so the one outcome stays AMBIGUOUS.
+func (b batch) keepOwnDoubts(options []PublishOption) {
+	var since time.Time
+	var failure publish.Failure
+	for _, member := range b {
+		for _, option := range options {
+			own := option.byID[member.id]
+			if !own.IsZero() && member.result.Completion() == publish.Rejected && member.failure().Code() == publish.CodeBatchRefused {
+				since, failure = publish.Earliest(since, own), member.failure()
+			}
+		}
+	}
+	for i := 0; i < len(b) && failure.Valid(); i++ {
+		b[i].note(localResult(b[i].id, publish.Failed(publish.MayHaveBeenTransmitted, failure), since), since)
+	}
 }
 
 // planTogether wants a retry if some member's own failure may pass, and no member's will last.

@@ -114,6 +114,18 @@ func TestAnAtomicBatchIsAllOrNone(t *testing.T) {
 	expect(t, "stored", fmt.Sprint(l.unsettled()), "[taken]")
 }
 
+func TestANeighboursConflictLeavesAMembersOwnDoubt(t *testing.T) {
+	t.Parallel()
+	l, since := newLive(t), time.Now()
+	l.publish(client.Message{ID: "doubted"}, client.Message{ID: "taken"})
+	results, err := l.direct.PublishAtomic(t.Context(), l.name, []client.Message{{ID: "doubted"}, {ID: "taken", Data: []byte("other")}},
+		client.UnresolvedByID(map[string]time.Time{"doubted": since}))
+	for _, result := range results {
+		expectPublish(t, "AMBIGUOUS BATCH_REFUSED", result, err)
+		expect(t, "the doubt's beginning is kept", result.UnresolvedSince().Equal(since), true)
+	}
+}
+
 func TestLookupAndCancel(t *testing.T) {
 	t.Parallel()
 	l := newLive(t)

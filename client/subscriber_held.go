@@ -13,6 +13,8 @@ import (
 const (
 	// longestWait is how long a message may wait for a handler before it is given back for other receivers.
 	longestWait = time.Second
+	// lapseMargin lets a late renewal take up a lease again before its handler is told that it is lost.
+	lapseMargin = time.Second
 	// A lease is renewed when a third of it has passed, which a tick of a sixth notices by the half.
 	renewalsPerLease, ticksPerLease = 3, 6
 	longestTick, shortestTick       = 125 * time.Millisecond, 5 * time.Millisecond
@@ -36,7 +38,9 @@ type held struct {
 	interrupt context.CancelCauseFunc
 	size      int
 	// failingSince is when its settlement first failed, in Unix nanoseconds.
-	failingSince     int64
+	failingSince int64
+	// renewedAfter is how long after its arrival the last renewal that succeeded was sent.
+	renewedAfter     time.Duration
 	failures         int32
 	stage            stage
 	begun, extending bool
@@ -132,7 +136,7 @@ func (r *reception) renew(a *arrival, now time.Time) {
 	for i := range a.messages {
 		switch message := &a.messages[i]; {
 		case message.stage != waiting && message.stage != running:
-		case now.Sub(a.at) > r.config.MaxHold:
+		case now.Sub(a.at) > min(r.config.MaxHold, message.renewedAfter+a.lease+lapseMargin):
 			message.loseLease()
 		case !message.extending:
 			message.extending = true
@@ -141,8 +145,10 @@ func (r *reception) renew(a *arrival, now time.Time) {
 	}
 }
 
-func (m *held) noteExtended(outcome settlement.Extended) {
-	m.extending = false
+func (m *held) noteExtended(outcome settlement.Extended, sentAt time.Time) {
+	if m.extending = false; !outcome.Failure.Valid() {
+		m.renewedAfter = sentAt.Sub(m.arrival.at)
+	}
 	if outcome.Failure.Advice() == publish.RetryNever && m.stage != handled {
 		m.loseLease()
 	}

@@ -42,15 +42,20 @@ func (r *reception) stayLinked(ctx context.Context) error {
 	for failures := 0; !r.finished(); {
 		began := time.Now()
 		failed := r.useLink(ctx)
+		if failed != nil && failed.Sent() && time.Since(began) > max(r.client.retry.MaxBackoff, time.Second) {
+			failures = 0
+		}
 		switch {
 		case ctx.Err() != nil:
 			return nil
 		case failed == nil:
 			continue
-		case r.client.closed() || refusedForGood(failed):
+		case r.client.closed():
 			return failed
-		case failed.Sent() && time.Since(began) > r.client.retry.MaxBackoff:
-			failures = 0
+		case failed.Code() == codes.Unauthenticated && failures == 0:
+			// A stream keeps the credential that it began with, and the next may carry its successor.
+		case refusedForGood(failed):
+			return failed
 		}
 		r.config.OnError(failed)
 		if failures++; !r.finished() && !sleep(ctx, r.client.retry.backoff(failures)) {
@@ -247,7 +252,7 @@ func (r *reception) conclude(answered *exchange, extended []settlement.Extended)
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for i, message := range answered.extended {
-		message.noteExtended(extended[i])
+		message.noteExtended(extended[i], answered.at)
 	}
 	over := answered.settled[:0]
 	for _, message := range answered.settled {

@@ -148,6 +148,24 @@ func TestAHandlerLearnsThatItsLeaseIsLost(t *testing.T) {
 	}
 }
 
+func TestAHandlerLearnsOfALeaseThatRanOutWhileCutOff(t *testing.T) {
+	t.Parallel()
+	l := newLive(t, lease(300*time.Millisecond))
+	c, between := throughProxy(t)
+	l.publish(numbered(1, 1)...)
+	causes, cutOff := make(chan error, 100), sync.OnceFunc(between.Freeze)
+	l.subscribe(c, client.SubscriberConfig{}, func(ctx context.Context, _ *client.Delivery) error {
+		if cutOff(); len(causes) == 0 {
+			<-ctx.Done()
+		}
+		causes <- context.Cause(ctx)
+		return nil
+	})
+	expect(t, "cause", await(t, causes), client.ErrLeaseLost)
+	causes <- nil
+	between.Thaw()
+}
+
 // warmedUp returns a Subscriber that has been fast, and so has credit to spare, and whose handlers now block.
 func (l *live) warmedUp(config client.SubscriberConfig, backlog int) (r *running, letGo func()) {
 	blocked, begun, letGo := blocking()
