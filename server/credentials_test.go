@@ -206,3 +206,14 @@ func TestACertificateStopsWorkingOnItsOpenConnection(t *testing.T) {
 	refused(old, "no longer trusted")
 	s.wantName(rig.Context(t), s.dial(successor.Issue(t, "new")), "cert:new")
 }
+
+func TestATokensStreamEndsWithTheCertificateThatItNeeded(t *testing.T) {
+	s := newSite(t)
+	s.config.TLS.RequireClientCert = true
+	s.start()
+	stream := rig.Must(s.dial(s.authority.Issue(t, "old")).ReceiveStream(s.as("root")))(t)
+	s.wantCode(codes.OK, stream.Send(&v1.ReceiveStreamRequest{Subscription: "billing", Settlements: []*v1.Settlement{{}}}))
+	rig.Must(stream.Recv())(t)
+	authtest.Replace(t, s.config.TLS.ClientCAFile, authtest.NewAuthority(t).PEM)
+	s.wantCode(codes.Unauthenticated, errorOf(stream.Recv()))
+}

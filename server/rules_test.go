@@ -156,4 +156,6 @@ func TestCreatingASubscriptionNeedsTheRightToReadItsTopic(t *testing.T) {
 	s.wantCode(codes.OK, create("team-1", "orders"))
 	s.wantCode(codes.InvalidArgument, errorOf(s.UpdateSubscription(s.as("team"), &v1.UpdateSubscriptionRequest{Subscription: &v1.Subscription{Name: "team-1", Topic: "payroll"}})))
 	s.wantCode(codes.PermissionDenied, errorOf(s.Receive(s.as("team"), &v1.ReceiveRequest{Subscription: "billing"})))
+	pushed := &v1.Subscription{Name: "team-2", Topic: "orders", Push: &v1.PushTarget{Provider: "shop"}}
+	s.wantCode(codes.PermissionDenied, errorOf(s.CreateSubscription(s.as("team"), &v1.CreateSubscriptionRequest{Subscription: pushed})), "a provider")
 }

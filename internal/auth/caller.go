@@ -30,6 +30,8 @@ type Caller struct {
 	expires time.Time
 	// trusted, if set, says whether the key or authority that vouched for the caller is still in use.
 	trusted func() bool
+	// certificate is set if one is required besides the token that names the caller.
+	certificate *Caller
 }
 
 // Name is empty if the server does not authenticate.
@@ -64,6 +66,8 @@ func (c *Caller) Check() error {
 		return problem.Unauthenticated.Errorf("the credential of %q expired at %s", c.name, c.expires.UTC().Format(time.RFC3339))
 	case c.trusted != nil && !c.trusted():
 		return problem.Unauthenticated.Errorf("the key that signed the credential of %q is no longer trusted", c.name)
+	case c.certificate != nil:
+		return c.certificate.Check()
 	}
 	return nil
 }
@@ -71,7 +75,7 @@ func (c *Caller) Check() error {
 // WhileValid returns a context that ends within a second of Check beginning to fail.
 func (c *Caller) WhileValid(ctx context.Context) (context.Context, context.CancelFunc) {
 	ctx, cancel := context.WithCancel(ctx)
-	if !c.expires.IsZero() || c.trusted != nil {
+	if !c.expires.IsZero() || c.trusted != nil || c.certificate != nil {
 		go everySecond(ctx, func() {
 			if c.Check() != nil {
 				cancel()

@@ -156,7 +156,13 @@ func (g *Guard) Authenticate(ctx context.Context, authorization []string, connec
 	case len(token) > MaxTokenBytes:
 		return nil, problem.Unauthenticated.Errorf("the token is longer than %d bytes", MaxTokenBytes)
 	}
-	return g.bearerOf(ctx, token)
+	bearer, err := g.bearerOf(ctx, token)
+	if err != nil || caller == nil {
+		return bearer, err
+	}
+	both := *bearer
+	both.certificate = caller
+	return &both, nil
 }
 
 func (g *Guard) bearerOf(ctx context.Context, token string) (*Caller, error) {
