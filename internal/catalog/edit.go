@@ -91,6 +91,12 @@ func (c *Catalog) UpdateTopic(ctx context.Context, name string, edit func(*Topic
 		settings, updated := TopicSettingsOf(topic), proto.CloneOf(topic)
 		edit(&settings)
 		err := settings.applyTo(updated)
+		if now := time.Now().UnixNano(); updated.GetRetryWindow() < topic.GetRetryWindow() {
+			updated.ShortenedAt, updated.FormerRetryWindow = now, topic.GetRetryWindow()
+			if topic.GetShortenedAt()+topic.GetFormerRetryWindow() > now {
+				updated.FormerRetryWindow = max(topic.GetFormerRetryWindow(), topic.GetRetryWindow())
+			}
+		}
 		if err == nil && !proto.Equal(topic, updated) {
 			view.Topics[name] = updated
 		}

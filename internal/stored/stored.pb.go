@@ -137,18 +137,21 @@ func (x *CatalogChange) GetDeletedLogs() []string {
 }
 
 type Topic struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	Uid           uint64                 `protobuf:"fixed64,2,opt,name=uid,proto3" json:"uid,omitempty"`
-	CreatedAt     int64                  `protobuf:"varint,3,opt,name=created_at,json=createdAt,proto3" json:"created_at,omitempty"`
-	Retention     int64                  `protobuf:"varint,4,opt,name=retention,proto3" json:"retention,omitempty"`
-	RetryWindow   int64                  `protobuf:"varint,5,opt,name=retry_window,json=retryWindow,proto3" json:"retry_window,omitempty"`
-	MaxMessages   uint64                 `protobuf:"varint,6,opt,name=max_messages,json=maxMessages,proto3" json:"max_messages,omitempty"`
-	MaxBytes      uint64                 `protobuf:"varint,7,opt,name=max_bytes,json=maxBytes,proto3" json:"max_bytes,omitempty"`
-	Start         *TopicStart            `protobuf:"bytes,8,opt,name=start,proto3" json:"start,omitempty"`
-	Horizon       int64                  `protobuf:"varint,9,opt,name=horizon,proto3" json:"horizon,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	state       protoimpl.MessageState `protogen:"open.v1"`
+	Name        string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Uid         uint64                 `protobuf:"fixed64,2,opt,name=uid,proto3" json:"uid,omitempty"`
+	CreatedAt   int64                  `protobuf:"varint,3,opt,name=created_at,json=createdAt,proto3" json:"created_at,omitempty"`
+	Retention   int64                  `protobuf:"varint,4,opt,name=retention,proto3" json:"retention,omitempty"`
+	RetryWindow int64                  `protobuf:"varint,5,opt,name=retry_window,json=retryWindow,proto3" json:"retry_window,omitempty"`
+	MaxMessages uint64                 `protobuf:"varint,6,opt,name=max_messages,json=maxMessages,proto3" json:"max_messages,omitempty"`
+	MaxBytes    uint64                 `protobuf:"varint,7,opt,name=max_bytes,json=maxBytes,proto3" json:"max_bytes,omitempty"`
+	Start       *TopicStart            `protobuf:"bytes,8,opt,name=start,proto3" json:"start,omitempty"`
+	Horizon     int64                  `protobuf:"varint,9,opt,name=horizon,proto3" json:"horizon,omitempty"`
+	// Entries stored before shortened_at were promised a retry window of up to former_retry_window.
+	ShortenedAt       int64 `protobuf:"varint,10,opt,name=shortened_at,json=shortenedAt,proto3" json:"shortened_at,omitempty"`
+	FormerRetryWindow int64 `protobuf:"varint,11,opt,name=former_retry_window,json=formerRetryWindow,proto3" json:"former_retry_window,omitempty"`
+	unknownFields     protoimpl.UnknownFields
+	sizeCache         protoimpl.SizeCache
 }
 
 func (x *Topic) Reset() {
@@ -240,6 +243,20 @@ func (x *Topic) GetStart() *TopicStart {
 func (x *Topic) GetHorizon() int64 {
 	if x != nil {
 		return x.Horizon
+	}
+	return 0
+}
+
+func (x *Topic) GetShortenedAt() int64 {
+	if x != nil {
+		return x.ShortenedAt
+	}
+	return 0
+}
+
+func (x *Topic) GetFormerRetryWindow() int64 {
+	if x != nil {
+		return x.FormerRetryWindow
 	}
 	return 0
 }
@@ -1364,7 +1381,7 @@ const file_waybill_stored_v1_stored_proto_rawDesc = "" +
 	"\fdeleted_logs\x18\t \x03(\tR\vdeletedLogs\x1a<\n" +
 	"\x0eDeletedAtEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\x03R\x05value:\x028\x01\"\x9c\x02\n" +
+	"\x05value\x18\x02 \x01(\x03R\x05value:\x028\x01\"\xef\x02\n" +
 	"\x05Topic\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x10\n" +
 	"\x03uid\x18\x02 \x01(\x06R\x03uid\x12\x1d\n" +
@@ -1375,7 +1392,10 @@ const file_waybill_stored_v1_stored_proto_rawDesc = "" +
 	"\fmax_messages\x18\x06 \x01(\x04R\vmaxMessages\x12\x1b\n" +
 	"\tmax_bytes\x18\a \x01(\x04R\bmaxBytes\x123\n" +
 	"\x05start\x18\b \x01(\v2\x1d.waybill.stored.v1.TopicStartR\x05start\x12\x18\n" +
-	"\ahorizon\x18\t \x01(\x03R\ahorizon\"r\n" +
+	"\ahorizon\x18\t \x01(\x03R\ahorizon\x12!\n" +
+	"\fshortened_at\x18\n" +
+	" \x01(\x03R\vshortenedAt\x12.\n" +
+	"\x13former_retry_window\x18\v \x01(\x03R\x11formerRetryWindow\"r\n" +
 	"\n" +
 	"TopicStart\x12\x16\n" +
 	"\x06record\x18\x01 \x01(\x04R\x06record\x12\x1a\n" +

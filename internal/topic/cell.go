@@ -2,6 +2,7 @@ package topic
 
 import (
 	"context"
+	"fmt"
 	"time"
 
 	"github.com/waybill/waybill/internal/idindex"
@@ -42,16 +43,26 @@ func (t *Topic) Withdraw(ctx context.Context, id string, since time.Time) Sighti
 	return t.sight(id, since, outcome)
 }
 
+// reservedTombstones keeps cancellations from using up the room that a resolve needs.
+const reservedTombstones = MaxMarkers / 10
+
+func (e *End) markersSince(start *stored.TopicStart) uint64 {
+	return above(e.Sequence-e.Messages, start.GetSequence()-start.GetMessages())
+}
+
 // addMarker adds a tombstone or a cancellation, unless its cell was filled after the given sequence.
 func (d *draft) addMarker(kind Kind, id string, key idindex.Hash, after uint64, fingerprint idindex.Hash) publish.Failure {
 	cell, found, err := d.find(key)
-	start := d.definition.GetStart()
+	limit := uint64(MaxMarkers)
+	if kind == KindCancellation {
+		limit -= reservedTombstones
+	}
 	switch {
 	case err != nil:
 		return publish.CodeInternal.Failure("the id index cannot be read: " + err.Error())
 	case found && cell.Sequence > after:
-	case above(d.end.Sequence-d.end.Messages, start.GetSequence()-start.GetMessages()) >= MaxMarkers:
-		return publish.CodeTopicFull.Failure("the topic keeps a million withdrawals and cancellations already")
+	case d.end.markersSince(d.definition.GetStart()) >= limit:
+		return publish.CodeTopicFull.Failure(fmt.Sprintf("the topic keeps %d withdrawals and cancellations already", limit))
 	default:
 		d.add(kind, key, fingerprint, encodeMarker(kind, id, fingerprint))
 	}

@@ -20,18 +20,24 @@ func (t *Topic) Trimmable(now time.Time) (before uint64, worthwhile bool, err er
 	const largest = 2 << 20
 	roomyBytes := min(maxBytes/2, above(maxBytes, largest))
 	messages, bytes := above(t.end.Messages, start.GetMessages()), above(t.end.Bytes, start.GetBytes())
-	nearCap := messages >= maxMessages-maxMessages/4 || bytes >= min(maxBytes-maxBytes/4, above(maxBytes, largest))
+	nearCap := messages >= maxMessages-maxMessages/4 || bytes >= min(maxBytes-maxBytes/4, above(maxBytes, largest)) ||
+		t.end.markersSince(start) >= MaxMarkers-MaxMarkers/4
 
-	// The margin keeps the horizon clear of every attempt that is still within its retry window.
-	remembered := now.Add(-time.Duration(definition.GetRetryWindow()) - 2*skewMargin(definition)).UnixNano()
-	retained := min(now.Add(-retention).UnixNano(), remembered)
 	oldest, err := t.index.At(start.GetSequence())
+	window := definition.GetRetryWindow()
+	if oldest.StoredAt < definition.GetShortenedAt() {
+		window = max(window, definition.GetFormerRetryWindow())
+	}
+	// The margin keeps the horizon clear of every attempt that is still within its retry window.
+	remembered := now.Add(-time.Duration(window) - 2*skewMargin(definition)).UnixNano()
+	retained := min(now.Add(-retention).UnixNano(), remembered)
 	// Letting a little pile up keeps a busy topic from being trimmed all the time.
 	if err != nil || !nearCap && oldest.StoredAt >= retained-int64(retention/100) {
 		return 0, false, nil
 	}
 	before, err = t.index.Search(func(cell idindex.Cell) bool {
-		roomy := t.end.Messages-cell.MessagesBefore <= maxMessages/2 && t.end.Bytes-cell.BytesBefore <= roomyBytes
+		roomy := t.end.Messages-cell.MessagesBefore <= maxMessages/2 && t.end.Bytes-cell.BytesBefore <= roomyBytes &&
+			t.end.markersSince(&stored.TopicStart{Sequence: cell.Sequence, Messages: cell.MessagesBefore}) <= MaxMarkers/2
 		return cell.StoredAt >= remembered || cell.StoredAt >= retained && (roomy || !nearCap)
 	})
 	return before, before > start.GetSequence(), err
