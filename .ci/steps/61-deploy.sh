@@ -10,7 +10,7 @@ validator=$ci_cache/kubernetes-validate
 [[ -x $validator/bin/pip ]] || python3 -m venv "$validator"
 "$validator/bin/pip" install --quiet --disable-pip-version-check kubernetes-validate==1.37.0
 
-shellcheck --external-sources deploy/*.sh examples/*.sh .ci/need.sh .ci/steps/{31,5,6}*.sh
+shellcheck --external-sources deploy/*.sh examples/*.sh .ci/run .ci/need.sh .ci/steps/*.sh
 npx --yes dockerfile-utils@0.16.3 lint deploy/Dockerfile
 go test -tags external -count=1 ./deploy
 

@@ -14,7 +14,7 @@ import (
 const (
 	overloadFactor = 10
 	// A flood lasts this many times a round, to outlast the filling of the queues.
-	floodRounds = 4
+	floodRounds = 10
 	// callDeadline is the default of `waybill publish`.
 	callDeadline = 5 * time.Second
 	// Go is told of the memory cap, with a margin, as a deployment would. The run fails if the process passes the cap.

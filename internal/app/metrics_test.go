@@ -108,7 +108,8 @@ func TestMetricsAreNotServedUnderAForeignName(t *testing.T) {
 	instance, _ := launch(t, shop(t, ""))
 	request := rig.Must(http.NewRequest(http.MethodGet, "http://"+instance.App.HTTPAddr()+"/metrics", nil))(t)
 	request.Host = "rebound.example"
-	response := rig.Must(http.DefaultClient.Do(request))(t)
+	response, err := http.DefaultClient.Do(request)
+	check(t, err)
 	defer response.Body.Close()
 	if response.StatusCode != http.StatusForbidden {
 		t.Errorf("status %d", response.StatusCode)
