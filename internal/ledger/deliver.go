@@ -11,6 +11,9 @@ import (
 // maxPerRound keeps a flood of timers from making one huge record. The rest are due in the next round.
 const maxPerRound = 10_000
 
+// startGrace is how long after a start a last delivery, whose lease ran out before it, can still be settled.
+const startGrace = 10 * time.Second
+
 // Full reports whether the ledger can track no more messages.
 func (l *Ledger) Full() bool { return len(l.items) >= MaxItems }
 
@@ -89,6 +92,21 @@ func (l *Ledger) QueueScheduled(topicTime int64, cancelled func(*Item) (bool, er
 	return nil
 }
 
+// DropCancelled looks through one round's worth of scheduled messages from a sequence on, and returns where to go on.
+// It is for a full ledger, whose cursor cannot reach their cancellations.
+func (l *Ledger) DropCancelled(from uint64, cancelled func(*Item) bool) (next uint64) {
+	items := l.SelectFrom(from, maxPerRound, func(item *Item) bool { return item.State == Scheduled })
+	for _, item := range items {
+		if cancelled(item) {
+			l.finish(item, false)
+		}
+	}
+	if len(items) < maxPerRound {
+		return 0
+	}
+	return items[len(items)-1].Sequence + 1
+}
+
 // NextScheduled is when the first scheduled message is due, or 0.
 func (l *Ledger) NextScheduled() int64 {
 	if item := l.scheduled.first(); item != nil {
@@ -111,6 +129,12 @@ func (l *Ledger) RunTimers() {
 		item := *due
 		if item.State == Retrying {
 			item.State, item.Due = Queued, 0
+			l.replace(item)
+			continue
+		}
+		if policy := l.round.policy; item.Deliveries >= policy.MaxDeliveries && policy.StartedAt.After(time.Unix(0, item.Due)) {
+			// Its receiver may be done, and has had nobody to tell.
+			item.Due = policy.StartedAt.Add(min(policy.Lease, startGrace)).UnixNano()
 			l.replace(item)
 			continue
 		}

@@ -27,6 +27,8 @@ const (
 type Policy struct {
 	Lease, Backoff, MaxBackoff time.Duration
 	MaxDeliveries              uint32
+	// StartedAt is since when this instance could have taken a settlement.
+	StartedAt time.Time
 }
 
 // Head is the part of the state that is not about one message. stored.LedgerHead describes the fields.

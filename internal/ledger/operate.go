@@ -66,6 +66,19 @@ func (l *Ledger) stillDead(dead *Item) *Item {
 	return nil
 }
 
+// SelectFrom is Select from a sequence on. Where items lie close together it visits only the page's own,
+// so that paging through all of them takes time in proportion to their number.
+func (l *Ledger) SelectFrom(from uint64, limit int, matches func(*Item) bool) (found []*Item) {
+	for sequence := from; sequence-from < uint64(len(l.items)); sequence++ {
+		if item := l.items[sequence]; item != nil && matches(item) {
+			if found = append(found, item); len(found) == limit {
+				return found
+			}
+		}
+	}
+	return l.Select(limit, func(item *Item) bool { return item.Sequence >= from && matches(item) })
+}
+
 // Select returns the first items that match, by sequence, up to limit.
 func (l *Ledger) Select(limit int, matches func(*Item) bool) (found []*Item) {
 	// Dropping the later half now and then spares a short page the sorting of everything.
@@ -118,6 +131,17 @@ func (l *Ledger) Floor(withParked bool) uint64 {
 func (l *Ledger) Yield(before uint64) uint64 {
 	l.head.Yielded = max(l.head.Yielded, min(before, l.Floor(true)))
 	return l.head.Yielded
+}
+
+// FitShelf returns as many of the first items as leave the shelf within its limit.
+func (l *Ledger) FitShelf(items []*Item, limit uint64) []*Item {
+	bytes := uint64(l.shelvedBytes)
+	for i, item := range items {
+		if bytes += uint64(item.Size); bytes > limit {
+			return items[:i]
+		}
+	}
+	return items
 }
 
 // Shelve points items to their copies in a shelf record, which spans the sequences from record up to next.

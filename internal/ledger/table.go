@@ -43,9 +43,10 @@ func (o ordering) from(major uint64) iter.Seq2[uint64, *Item] {
 // table holds the items, and keeps every ordering of them in step. The orderings depend only on which
 // items it holds, not on the order in which they were put, so undoing and replaying need no care.
 type table struct {
-	items       map[uint64]*Item
-	counts      [stateCount]int
-	reasonBytes int
+	items        map[uint64]*Item
+	counts       [stateCount]int
+	reasonBytes  int
+	shelvedBytes int64
 
 	// ready has the queued items that no earlier one with the same key holds up, by turn.
 	ready ordering
@@ -94,6 +95,9 @@ func (t *table) order(item *Item, present bool) {
 	}
 	t.counts[item.State] += step
 	t.reasonBytes += step * len(item.Reason)
+	if item.Shelved {
+		t.shelvedBytes += int64(step) * int64(item.Size)
+	}
 	switch item.State {
 	case Leased, Retrying:
 		t.timers.set(present, uint64(item.Due), item.Sequence, item)

@@ -41,9 +41,9 @@ func TestTranscripts(t *testing.T) {
 
 type player struct {
 	*ledger.Ledger
-	now      time.Time
-	record   uint64
-	receipts map[string]receipt.Claim
+	now, started time.Time
+	record       uint64
+	receipts     map[string]receipt.Claim
 }
 
 func newPlayer() *player {
@@ -62,13 +62,16 @@ var (
 
 func (p *player) begin() {
 	p.record++
-	p.Begin(p.record, p.now, ledger.Policy{Lease: 30 * time.Second, Backoff: 4 * time.Second, MaxBackoff: time.Minute, MaxDeliveries: 3})
+	p.Begin(p.record, p.now, ledger.Policy{Lease: 30 * time.Second, Backoff: 4 * time.Second, MaxBackoff: time.Minute, MaxDeliveries: 3, StartedAt: p.started})
 }
 
 func (p *player) play(words ...string) string {
 	command, argument := words[0], words[min(1, len(words)-1)]
-	if command == "wait" {
+	if command == "wait" || command == "stop-for" {
 		p.now = p.after(argument)
+	}
+	if command == "stop-for" {
+		p.started = p.now
 	}
 	p.begin()
 	defer p.Commit()
@@ -76,7 +79,7 @@ func (p *player) play(words ...string) string {
 	switch command {
 	case "admit":
 		p.admit(sequence, words[2:])
-	case "wait":
+	case "wait", "stop-for":
 		p.RunTimers()
 		_ = p.QueueScheduled(p.now.UnixNano(), func(*ledger.Item) (bool, error) { return false, nil })
 	case "receive":

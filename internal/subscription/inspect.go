@@ -122,7 +122,7 @@ func (s *Subscription) Peek(ctx context.Context, from uint64, limit int) (Page, 
 	var head ledger.Head
 	if err := s.inspect(ctx, func(m *machine) {
 		head = m.ledger.Head()
-		items = m.ledger.Select(limit+1, func(item *ledger.Item) bool { return item.Sequence >= from && item.State != ledger.Dead })
+		items = m.ledger.SelectFrom(from, limit+1, func(item *ledger.Item) bool { return item.State != ledger.Dead })
 	}); err != nil {
 		return Page{}, err
 	}

@@ -28,6 +28,8 @@ const (
 	scheduleGrain   = 20 * time.Millisecond
 	troublePause    = 250 * time.Millisecond
 	fullLogInterval = time.Minute
+	// sweepInterval paces a full subscription's search for cancelled messages.
+	sweepInterval = 250 * time.Millisecond
 )
 
 // machine is the part of a subscription that its replica's goroutine owns.
@@ -45,6 +47,10 @@ type machine struct {
 	// trouble is why the round could not read the topic.
 	trouble error
 
+	// startedAt is when the log began to be read. The last sweep stopped before sweptTo.
+	startedAt, sweptAt time.Time
+	sweptTo            uint64
+
 	readAt time.Time
 	// servedAt is the last hand-out, and searchedAt the last time that the topic was read past maxHeldUp.
 	servedAt, searchedAt time.Time
@@ -61,7 +67,7 @@ type grant struct {
 }
 
 func (m *machine) Restart(_ context.Context, first uint64) (uint64, error) {
-	m.ledger = ledger.New()
+	m.ledger, m.startedAt = ledger.New(), time.Now()
 	m.nextRecord.Store(0)
 	return max(first, 1), nil
 }
@@ -95,6 +101,7 @@ func policyOf(definition *stored.Subscription) ledger.Policy {
 func (m *machine) Propose(ctx context.Context, record uint64, requests []func(*machine)) []byte {
 	m.ctx, m.now, m.record, m.unread, m.trouble = ctx, time.Now(), record, false, nil
 	policy := policyOf(m.Definition())
+	policy.StartedAt = m.startedAt
 	m.ledger.Begin(record, m.now, policy)
 	// Listening begins before the topic is looked at, so that no growth is missed.
 	m.listening.Store(true)
@@ -117,6 +124,9 @@ func (m *machine) runTimers() {
 	source := m.options.Topic
 	if m.ledger.NextScheduled() == 0 || !source.Loaded() {
 		return
+	}
+	if m.ledger.Full() && m.now.Sub(m.sweptAt) >= sweepInterval {
+		m.sweptTo, m.sweptAt = m.ledger.DropCancelled(m.sweptTo, m.cancelled), m.now
 	}
 	if !m.queueScheduled(source.End().Time) {
 		return
@@ -219,6 +229,9 @@ func (m *machine) Due() time.Time {
 		due = publish.Earliest(due, m.readAt.Add(idleInterval))
 	}
 	scheduled := m.ledger.NextScheduled()
+	if scheduled != 0 && m.ledger.Full() {
+		due = publish.Earliest(due, m.sweptAt.Add(sweepInterval))
+	}
 	switch {
 	case scheduled == 0:
 		if behind && !hungry {

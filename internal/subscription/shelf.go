@@ -16,6 +16,8 @@ const (
 	shelfFraming = 24
 	// shelfSlack is how many records may pile up, beyond three for each that the copies in use would fill.
 	shelfSlack = 16
+	// A shelf holds as much as its topic may, and at least minShelfBytes.
+	minShelfBytes = 1 << 30
 )
 
 // shelf is the state of a subscription's shelf that belongs to the one goroutine that trims.
@@ -40,6 +42,8 @@ func (s *Subscription) Yield(ctx context.Context, before uint64) (uint64, error)
 	var yielded uint64
 	yield := func(m *machine) {
 		parked = m.ledger.Select(ledger.MaxItems, func(item *ledger.Item) bool { return item.Parked() && !item.Shelved && item.Sequence < before })
+		// What does not fit stays in the topic, which then fills up and refuses.
+		parked = m.ledger.FitShelf(parked, max(s.options.Topic.Definition().GetMaxBytes(), minShelfBytes))
 		yielded = m.ledger.Yield(before)
 	}
 	err := s.replica.Do(ctx, yield)

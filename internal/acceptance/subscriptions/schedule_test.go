@@ -10,6 +10,7 @@ import (
 
 	pb "github.com/waybill/waybill/gen/waybill/v1"
 	"github.com/waybill/waybill/internal/acceptance/rig"
+	"github.com/waybill/waybill/internal/ledger"
 )
 
 // cancelInTime skips the test if the machine was too slow to ask before the message's time.
@@ -106,4 +107,19 @@ func TestExpiryDeadLettersAndRedriveOverridesIt(t *testing.T) {
 		w.redrive()
 		w.expect("past", "soon")
 	})
+}
+
+func TestCancellingMakesRoomInAFullSubscription(t *testing.T) {
+	t.Parallel()
+	only := rig.Start(t, "")
+	w := newWorld(t, only, only)
+	w.subscribe(nil)
+	waiting, at := plain(numbered("w", ledger.MaxItems)...), in(time.Hour)
+	for _, message := range waiting {
+		message.DeliverAt = at
+	}
+	w.publish(append(waiting, plain("behind")...)...)
+	w.await("a full subscription", func() bool { return w.counts().scheduled == ledger.MaxItems })
+	w.equal(w.cancel(waiting[15_000].GetId()), codes.OK)
+	w.expect("behind")
 }
