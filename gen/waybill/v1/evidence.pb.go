@@ -194,7 +194,7 @@ type Attempt struct {
 	Topic       string                 `protobuf:"bytes,1,opt,name=topic,proto3" json:"topic,omitempty"`
 	Result      *PublishResult         `protobuf:"bytes,2,opt,name=result,proto3" json:"result,omitempty"`
 	AttemptedAt *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=attempted_at,json=attemptedAt,proto3" json:"attempted_at,omitempty"`
-	// The authenticated caller. Empty without authentication.
+	// The authenticated caller. Empty without authentication, and if a lookup could not read the stored message or was past its limit.
 	Producer string `protobuf:"bytes,4,opt,name=producer,proto3" json:"producer,omitempty"`
 	// The instance that recorded it. Empty for the attempt that stored the message, which is its own record.
 	Instance      string `protobuf:"bytes,5,opt,name=instance,proto3" json:"instance,omitempty"`
