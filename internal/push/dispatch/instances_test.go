@@ -8,6 +8,8 @@ import (
 	"testing"
 	"time"
 
+	"google.golang.org/grpc/health/grpc_health_v1"
+
 	"github.com/waybill/waybill/client"
 	"github.com/waybill/waybill/internal/acceptance/rig"
 	"github.com/waybill/waybill/internal/faultkit/proxy"
@@ -92,13 +94,14 @@ func TestAShutdownWaitsForAttemptsUnderWay(t *testing.T) {
 	u := start(t, configOf(t, "", hook))
 	u.publish("key", "a", "b")
 	rig.Must(hook.WaitAccepted(u.ctx, 1))(t)
+	// The provider answers once the shutdown has begun, which the next word of an open health watch tells.
+	health := rig.Must(grpc_health_v1.NewHealthClient(u.instance.Conn).Watch(u.ctx, &grpc_health_v1.HealthCheckRequest{}))(t)
+	for rig.Must(health.Recv())(t).GetStatus() != grpc_health_v1.HealthCheckResponse_SERVING {
+		continue
+	}
 	go func() {
 		defer close(release)
-		for info, err := u.ServerInfo(u.ctx); err == nil && info.GetReady(); {
-			ctx, cancel := context.WithTimeout(u.ctx, 100*time.Millisecond)
-			info, err = u.ServerInfo(ctx)
-			cancel()
-		}
+		_, _ = health.Recv()
 	}()
 	u = u.restart()
 	u.await("hook", "b", accepted, 1)
