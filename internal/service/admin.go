@@ -155,7 +155,7 @@ func (s *Service) DeleteTopic(ctx context.Context, name string, force bool) erro
 	}
 	found, err := s.Topic(ctx, name)
 	if err == nil && !force {
-		err = s.checkTopicSettled(ctx, found)
+		err = s.sealIfSettled(ctx, found)
 	}
 	if err == nil {
 		err = s.catalog.DeleteTopic(ctx, found.Definition())
@@ -163,20 +163,22 @@ func (s *Service) DeleteTopic(ctx context.Context, name string, force bool) erro
 	return err
 }
 
-func (s *Service) checkTopicSettled(ctx context.Context, found *topic.Topic) error {
-	name := found.Definition().GetName()
-	subscriptions := s.catalog.View().SubscriptionsOf(name)
-	info, err := describeTopic(ctx, found)
-	if err != nil {
+// sealIfSettled leaves no moment at which a message could be confirmed and then go with the topic.
+func (s *Service) sealIfSettled(ctx context.Context, found *topic.Topic) error {
+	if err := found.Sync(ctx); err != nil {
 		return err
 	}
-	if len(subscriptions) == 0 && info.State.Messages > 0 {
-		return problem.HoldsUnsettled.Errorf("topic %q holds %d messages and has no subscription; delete it with force to lose them", name, info.State.Messages)
+	name, checked := found.Definition().GetName(), found.End()
+	subscriptions := s.catalog.View().SubscriptionsOf(name)
+	if held := found.State().Messages; len(subscriptions) == 0 && held > 0 {
+		return problem.HoldsUnsettled.Errorf("topic %q holds %d messages and has no subscription; delete it with force to lose them", name, held)
 	}
-	_, err = inParallel(subscriptions, func(definition *stored.Subscription) (struct{}, error) {
+	if _, err := inParallel(subscriptions, func(definition *stored.Subscription) (struct{}, error) {
 		return struct{}{}, s.checkSettled(ctx, definition.GetName())
-	})
-	return err
+	}); err != nil {
+		return err
+	}
+	return found.Seal(ctx, checked)
 }
 
 func (s *Service) checkSettled(ctx context.Context, name string) error {

@@ -455,8 +455,10 @@ type TopicRecord struct {
 	// Rises from each record to the next.
 	StoredAt int64 `protobuf:"varint,2,opt,name=stored_at,json=storedAt,proto3" json:"stored_at,omitempty"`
 	// The number of waybill.v1.ConfirmationLevel.
-	Level         uint32        `protobuf:"varint,3,opt,name=level,proto3" json:"level,omitempty"`
-	Entries       []*TopicEntry `protobuf:"bytes,4,rep,name=entries,proto3" json:"entries,omitempty"`
+	Level   uint32        `protobuf:"varint,3,opt,name=level,proto3" json:"level,omitempty"`
+	Entries []*TopicEntry `protobuf:"bytes,4,rep,name=entries,proto3" json:"entries,omitempty"`
+	// Set while the topic is being deleted: no record with an earlier time may add a message.
+	SealedUntil   int64 `protobuf:"varint,5,opt,name=sealed_until,json=sealedUntil,proto3" json:"sealed_until,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -517,6 +519,13 @@ func (x *TopicRecord) GetEntries() []*TopicEntry {
 		return x.Entries
 	}
 	return nil
+}
+
+func (x *TopicRecord) GetSealedUntil() int64 {
+	if x != nil {
+		return x.SealedUntil
+	}
+	return 0
 }
 
 type TopicEntry struct {
@@ -1415,12 +1424,13 @@ const file_waybill_stored_v1_stored_proto_rawDesc = "" +
 	"maxBackoff\x12\x16\n" +
 	"\x06filter\x18\t \x01(\tR\x06filter\x12#\n" +
 	"\rpush_provider\x18\n" +
-	" \x01(\tR\fpushProvider\"\xa0\x01\n" +
+	" \x01(\tR\fpushProvider\"\xc3\x01\n" +
 	"\vTopicRecord\x12%\n" +
 	"\x0efirst_sequence\x18\x01 \x01(\x04R\rfirstSequence\x12\x1b\n" +
 	"\tstored_at\x18\x02 \x01(\x03R\bstoredAt\x12\x14\n" +
 	"\x05level\x18\x03 \x01(\rR\x05level\x127\n" +
-	"\aentries\x18\x04 \x03(\v2\x1d.waybill.stored.v1.TopicEntryR\aentries\"\x8d\x04\n" +
+	"\aentries\x18\x04 \x03(\v2\x1d.waybill.stored.v1.TopicEntryR\aentries\x12!\n" +
+	"\fsealed_until\x18\x05 \x01(\x03R\vsealedUntil\"\x8d\x04\n" +
 	"\n" +
 	"TopicEntry\x12\x12\n" +
 	"\x04kind\x18\x01 \x01(\rR\x04kind\x12\x0e\n" +

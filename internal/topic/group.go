@@ -16,6 +16,7 @@ const (
 	fieldStoredAt
 	fieldLevel
 	fieldEntry
+	fieldSealedUntil
 )
 
 // entryFraming is the most that a record adds to an entry.
@@ -30,9 +31,10 @@ type Group struct {
 	StoredAt int64
 	Level    publish.Level
 
-	entries [][]byte
-	shelved map[uint64]int
-	bytes   int
+	sealedUntil int64
+	entries     [][]byte
+	shelved     map[uint64]int
+	bytes       int
 	// afterRun is set on the first of the records that were read together, to the one that follows them.
 	afterRun   uint64
 	runReached atomic.Bool
@@ -49,6 +51,8 @@ func DecodeGroup(record broker.Record) (*Group, error) {
 			group.StoredAt = int64(number)
 		case fieldLevel:
 			group.Level = publish.Level(number)
+		case fieldSealedUntil:
+			group.sealedUntil = int64(number)
 		case fieldEntry:
 			group.entries = append(group.entries, data)
 		default:

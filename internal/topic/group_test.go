@@ -20,7 +20,7 @@ var sample = publish.Message{
 
 func sampleRecord() []byte {
 	encoded, _ := appendMessage(nil, &sample, "producer")
-	d := draft{first: 3, end: End{Time: 9}, level: publish.LevelSynced, entries: [][]byte{encoded, encodeMarker(KindTombstone, "order-2", idindex.Hash{1})}}
+	d := draft{first: 3, end: End{Time: 9, sealedUntil: 10}, level: publish.LevelSynced, entries: [][]byte{encoded, encodeMarker(KindTombstone, "order-2", idindex.Hash{1})}}
 	return d.encode()
 }
 
@@ -35,7 +35,7 @@ func TestARecordIsWhatItsSchemaSays(t *testing.T) {
 	}
 	fingerprint, marker := idindex.HashOf(content), idindex.Hash{1}
 	entry.Id, entry.Fingerprint, entry.Producer, entry.Traceparent, entry.Tracestate = "order-1", fingerprint[:], "producer", "parent", "state"
-	want := &stored.TopicRecord{FirstSequence: 3, StoredAt: 9, Level: 3, Entries: []*stored.TopicEntry{entry, {Kind: 1, Id: "order-2", Fingerprint: marker[:]}}}
+	want := &stored.TopicRecord{FirstSequence: 3, StoredAt: 9, Level: 3, SealedUntil: 10, Entries: []*stored.TopicEntry{entry, {Kind: 1, Id: "order-2", Fingerprint: marker[:]}}}
 	got := &stored.TopicRecord{}
 	if err := proto.Unmarshal(sampleRecord(), got); err != nil || !proto.Equal(got, want) {
 		t.Fatalf("got %v (%v)\nwant %v", got, err, want)

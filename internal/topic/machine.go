@@ -73,12 +73,16 @@ func (e *End) take(kind Kind, key, fingerprint idindex.Hash, size int, record ui
 }
 
 func (d *draft) encode() []byte {
-	size := 32
+	size := 48
 	for _, entry := range d.entries {
 		size += entryFraming + len(entry)
 	}
 	data := appendNumber(make([]byte, 0, size), fieldFirstSequence, d.first)
 	data = appendNumber(appendNumber(data, fieldStoredAt, uint64(d.end.Time)), fieldLevel, uint64(d.level))
+	if d.end.sealed() {
+		// Every record repeats the seal, since loading can begin at any.
+		data = appendNumber(data, fieldSealedUntil, uint64(d.end.sealedUntil))
+	}
 	for i, entry := range d.entries {
 		data = append(appendLength(data, fieldEntry, len(entry)), entry...)
 		// From here on the entry is the record's copy, so that the cache keeps only the record alive.
@@ -112,7 +116,7 @@ func (m *machine) Apply(record broker.Record, rescued bool) error {
 	if group.First != end.Sequence {
 		return fmt.Errorf("it begins at sequence %d, not %d", group.First, end.Sequence)
 	}
-	end.Time = group.StoredAt
+	end.Time, end.sealedUntil = group.StoredAt, group.sealedUntil
 	cells := m.draft.cells[:0]
 	for end.Sequence < group.Next() {
 		entry, err := group.Entry(end.Sequence)
@@ -153,7 +157,7 @@ func (m *machine) Propose(_ context.Context, sequence uint64, requests []func(*d
 			delete(d.places, cell.Key)
 		}
 	}
-	if len(d.cells) == 0 && wanted <= t.end.Time {
+	if len(d.cells) == 0 && wanted <= t.end.Time && d.end.sealedUntil == t.end.sealedUntil {
 		return nil
 	}
 	return d.encode()

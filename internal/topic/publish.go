@@ -109,6 +109,8 @@ func (p *Publication) decideOne(d *draft, place int, w *write, v *verdict) {
 		v.seen, v.rememberedUntil = observeCell(d.definition, d.level, w, cell, !ownWrite), rememberedUntil(d.definition, stored.Time(cell.StoredAt), d.now)
 	case !w.unresolvedSince.IsZero() && !horizon.Remembers(w.unresolvedSince):
 		v.seen = publish.Failed(publish.NotTransmitted, publish.BeyondHorizon(horizon, w.unresolvedSince))
+	case d.end.sealed():
+		v.seen = publish.Failed(publish.NotTransmitted, publish.CodeTopicNotFound.Failure(fmt.Sprintf("topic %q is being deleted", d.definition.GetName())))
 	case place >= p.fitting || !d.hasRoom(len(w.encoded)):
 		p.fitting = min(p.fitting, place)
 		v.seen = publish.Failed(publish.NotTransmitted, publish.CodeTopicFull.Failure(fmt.Sprintf(

@@ -41,6 +41,7 @@ type End struct {
 	Time int64
 
 	lastRecord, nextRecord uint64
+	sealedUntil            int64
 }
 
 // Topic is one instance's replica of a topic.

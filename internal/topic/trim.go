@@ -49,7 +49,8 @@ func (t *Topic) CutBefore(sequence uint64) (*stored.TopicStart, int64, error) {
 	t.mu.RLock()
 	defer t.mu.RUnlock()
 	start := &stored.TopicStart{Record: t.end.nextRecord, Sequence: t.end.Sequence, Messages: t.end.Messages, Bytes: t.end.Bytes}
-	if sequence <= t.definition.GetStart().GetSequence() {
+	// An instance that began to read behind a seal would not know of it.
+	if sequence <= t.definition.GetStart().GetSequence() || time.Now().UnixNano() < t.end.sealedUntil {
 		return nil, 0, nil
 	}
 	if sequence < t.end.Sequence {
