@@ -52,6 +52,8 @@ type Config struct {
 	Declarations service.Declarations
 	Providers    []adapters.Config
 	Push         adapters.Settings
+	// PushLimits is for tests. No setting leads to it.
+	PushLimits dispatch.Limits
 	// DrainTimeout and Keepalive default to those of config.Default.
 	DrainTimeout, Keepalive time.Duration
 	Version                 string

@@ -18,7 +18,7 @@ func (a *App) buildProviders(context.Context) error {
 	if err != nil {
 		return err
 	}
-	options := dispatch.Options{Providers: providers, Logger: a.config.Logger}
+	options := dispatch.Options{Providers: providers, Logger: a.config.Logger, Limits: a.config.PushLimits}
 	if a.config.HTTP != "" {
 		options.Attempted = a.metrics.PushAttempts(providers.All())
 	}

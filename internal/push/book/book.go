@@ -4,6 +4,7 @@
 package book
 
 import (
+	"cmp"
 	"fmt"
 
 	"google.golang.org/protobuf/proto"
@@ -25,6 +26,8 @@ type Options struct {
 	KeepsFailed bool
 	// MaxFinished is how many finished deliveries are remembered.
 	MaxFinished int
+	// MaxUnfinished defaults to the constant of that name.
+	MaxUnfinished int
 }
 
 // Head is the part of the state that is not about one delivery. stored.PushHead describes the fields.
@@ -36,10 +39,10 @@ type Head struct {
 // Book is the push state of one subscription.
 type Book struct {
 	table
-	maxFinished int
-	head        Head
-	contacts    contacts
-	round       round
+	maxFinished, maxUnfinished int
+	head                       Head
+	contacts                   contacts
+	round                      round
 }
 
 // round has what Rollback restores.
@@ -52,7 +55,8 @@ type round struct {
 
 // New returns an empty book.
 func New(options Options) *Book {
-	b := &Book{table: newTable(options.KeepsFailed), maxFinished: options.MaxFinished, contacts: newContacts()}
+	b := &Book{table: newTable(options.KeepsFailed), contacts: newContacts()}
+	b.maxFinished, b.maxUnfinished = options.MaxFinished, cmp.Or(options.MaxUnfinished, MaxUnfinished)
 	b.round = round{before: map[Key]*Delivery{}, contacts: map[ContactHash]*stored.InvalidContact{}}
 	return b
 }
@@ -64,7 +68,7 @@ func (b *Book) Head() Head { return b.head }
 func (b *Book) SetDisabledAt(at int64) { b.head.DisabledAt = at }
 
 // Full reports whether the book can take no more messages.
-func (b *Book) Full() bool { return b.unfinished(b.tally) >= MaxUnfinished }
+func (b *Book) Full() bool { return b.unfinished(b.tally) >= b.maxUnfinished }
 
 // Put stores a delivery under a new revision. A message's deliveries are first put in one round.
 func (b *Book) Put(d Delivery) *Delivery {

@@ -6,6 +6,7 @@
 package dispatch
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"maps"
@@ -28,10 +29,17 @@ const (
 	recordPatience = 5 * time.Second
 )
 
+// Limits lets a test reach limits that are otherwise too far off. A zero field means the constant of its name.
+type Limits struct {
+	MaxUnfinished           int
+	MissingProviderPatience time.Duration
+}
+
 // Options configures a Dispatcher.
 type Options struct {
 	Providers *adapters.Registry
 	Logger    *slog.Logger
+	Limits    Limits
 	// Attempted hears of each attempt, for metrics. It may be nil.
 	Attempted func(provider string, outcome attempt.Outcome, took time.Duration)
 }
@@ -62,6 +70,7 @@ type Dispatcher struct {
 
 // New returns a dispatcher. Give its Ride to the service, and then the service to Start.
 func New(options Options) *Dispatcher {
+	options.Limits.MissingProviderPatience = cmp.Or(options.Limits.MissingProviderPatience, MissingProviderPatience)
 	none := context.Background()
 	return &Dispatcher{options: options, sources: map[*source]struct{}{}, beginning: newPhase(none), sending: newPhase(none), recording: newPhase(none)}
 }

@@ -45,9 +45,11 @@ func (r *round) situation(d *book.Delivery) policy.Delivery {
 	if !r.notifications {
 		situation.Contacts = []policy.Contact{r.contactAt(r.definition.GetPushProvider())}
 	}
-	for _, point := range d.Contacts {
+	for i, point := range d.Contacts {
 		contact := r.contactAt(point.Provider)
-		contact.Unusable = r.book.Invalid(point) || r.pumps[point.Provider] == nil && r.overdue(d, point.Provider)
+		// One that was passed over stays so, although the wait began anew for the next.
+		missing := r.pumps[point.Provider] == nil && (i < int(d.Contact) || r.overdue(d, point.Provider))
+		contact.Unusable = r.book.Invalid(point) || missing
 		situation.Contacts = append(situation.Contacts, contact)
 	}
 	return situation
@@ -55,7 +57,8 @@ func (r *round) situation(d *book.Delivery) policy.Delivery {
 
 // overdue tells a provider that no instance has from one that is only behind.
 func (r *round) overdue(d *book.Delivery, provider string) bool {
-	return d.State == book.Waiting && max(d.Due, r.book.LastSending(provider), r.runningSince)+int64(MissingProviderPatience) <= r.now
+	patience := r.dispatcher.options.Limits.MissingProviderPatience
+	return d.State == book.Waiting && max(d.Due, r.book.LastSending(provider), r.runningSince)+int64(patience) <= r.now
 }
 
 // triedAnother reports whether a topic's message went to a provider that its subscription no longer names.
@@ -215,7 +218,7 @@ func (r *round) addResend(d *book.Delivery, resend *book.Event) {
 	if past := policy.Decide(r.situation(d), r.Now); past.Action == policy.Succeed || past.Action == policy.Fail && len(past.InvalidContacts) > 0 {
 		d.BeginAfresh()
 	}
-	d.State, d.Due = book.Waiting, r.now
+	d.State, d.Due, d.Contact = book.Waiting, r.now, 0
 	d.Add(resend)
 }
 

@@ -93,10 +93,11 @@ func (s *source) do(ctx context.Context, request func(*round) error) error {
 }
 
 func (s *source) Restart() {
+	limit := s.dispatcher.options.Limits.MaxUnfinished
 	if s.notifications {
-		s.book = book.New(book.Options{MaxFinished: RememberedRecipients})
+		s.book = book.New(book.Options{MaxFinished: RememberedRecipients, MaxUnfinished: limit})
 	} else {
-		s.book = book.New(book.Options{MaxFinished: RememberedMessages, KeepsFailed: true})
+		s.book = book.New(book.Options{MaxFinished: RememberedMessages, MaxUnfinished: limit, KeepsFailed: true})
 	}
 	// The size is positive, which is all that NewLRU checks.
 	s.decoded, _ = simplelru.NewLRU[uint64, *stored.Notification](decodedNotifications, nil)
