@@ -47,6 +47,9 @@ type machine struct {
 	// trouble is why the round could not read the topic.
 	trouble error
 
+	// unclaimed is hand-outs that were stored and that nobody was left to take. The next round undoes them.
+	unclaimed []receipt.Claim
+
 	// startedAt is when the log began to be read. The last sweep stopped before sweptTo.
 	startedAt, sweptAt time.Time
 	sweptTo            uint64
@@ -76,7 +79,7 @@ func (m *machine) Apply(record broker.Record, rescued bool) error {
 	handedOut, err := m.ledger.Apply(record.Data)
 	if rescued {
 		// The round was given up, so nobody has these.
-		m.giveBack(m.claims(handedOut, record.Sequence))
+		m.unclaimed = append(m.unclaimed, m.claims(handedOut, record.Sequence)...)
 	}
 	m.nextRecord.Store(record.Next)
 	return err
@@ -105,6 +108,8 @@ func (m *machine) Propose(ctx context.Context, record uint64, requests []func(*m
 	m.ledger.Begin(record, m.now, policy)
 	// Listening begins before the topic is looked at, so that no growth is missed.
 	m.listening.Store(true)
+	// This comes first, so that no request finds in flight what was meant for a receiver that has left.
+	m.undo(m.unclaimed)
 	// Requests go before timers, so that a settlement that arrives late beats its lease.
 	for _, request := range requests {
 		request(m)
@@ -179,9 +184,10 @@ func (m *machine) Commit(record broker.Record) error {
 	m.ledger.Commit()
 	m.nextRecord.Store(record.Next)
 	m.receivers.unread.Store(m.unread)
+	m.unclaimed = nil
 	for _, granted := range m.grants {
 		if !m.receivers.end(granted.to, granted, nil) {
-			m.giveBack(granted.claims)
+			m.unclaimed = append(m.unclaimed, granted.claims...)
 		}
 	}
 	m.grants = nil
@@ -211,6 +217,9 @@ func (m *machine) Abort() {
 }
 
 func (m *machine) Due() time.Time {
+	if len(m.unclaimed) > 0 {
+		return m.now
+	}
 	if m.trouble != nil || !m.options.Topic.Loaded() {
 		return time.Now().Add(troublePause)
 	}

@@ -146,13 +146,15 @@ func (s *Subscription) giveBack(claims []receipt.Claim) {
 		return
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), giveBackTimeout)
-	ticket := s.replica.Enqueue(ctx, func(m *machine) {
-		for _, claim := range claims {
-			m.ledger.Settle(claim, &settlement.Request{Action: settlement.Release, Unprocessed: true})
-		}
-	}, len(claims)*settlementBytes, false)
+	ticket := s.replica.Enqueue(ctx, func(m *machine) { m.undo(claims) }, len(claims)*settlementBytes, false)
 	go func() {
 		defer cancel()
 		ticket.Wait()
 	}()
+}
+
+func (m *machine) undo(handOuts []receipt.Claim) {
+	for _, claim := range handOuts {
+		m.ledger.Settle(claim, &settlement.Request{Action: settlement.Release, Unprocessed: true})
+	}
 }
