@@ -476,6 +476,9 @@ type PushEvent struct {
 	Contact  uint32 `protobuf:"varint,4,opt,name=contact,proto3" json:"contact,omitempty"`
 	Provider string `protobuf:"bytes,5,opt,name=provider,proto3" json:"provider,omitempty"`
 	LeaseEnd int64  `protobuf:"fixed64,6,opt,name=lease_end,json=leaseEnd,proto3" json:"lease_end,omitempty"`
+	// How its provider ends a doubt, for instances that lack the provider. The window is 0 if it makes no reports.
+	Deduplicates    bool  `protobuf:"varint,22,opt,name=deduplicates,proto3" json:"deduplicates,omitempty"`
+	ReconcileWindow int64 `protobuf:"varint,23,opt,name=reconcile_window,json=reconcileWindow,proto3" json:"reconcile_window,omitempty"`
 	// For an outcome: the observation, and the verdict that was chosen from it.
 	ObservedAt   int64  `protobuf:"fixed64,7,opt,name=observed_at,json=observedAt,proto3" json:"observed_at,omitempty"`
 	Transmission string `protobuf:"bytes,8,opt,name=transmission,proto3" json:"transmission,omitempty"`
@@ -566,6 +569,20 @@ func (x *PushEvent) GetProvider() string {
 func (x *PushEvent) GetLeaseEnd() int64 {
 	if x != nil {
 		return x.LeaseEnd
+	}
+	return 0
+}
+
+func (x *PushEvent) GetDeduplicates() bool {
+	if x != nil {
+		return x.Deduplicates
+	}
+	return false
+}
+
+func (x *PushEvent) GetReconcileWindow() int64 {
+	if x != nil {
+		return x.ReconcileWindow
 	}
 	return 0
 }
@@ -1084,14 +1101,16 @@ const file_waybill_stored_v1_push_proto_rawDesc = "" +
 	"\x04hash\x18\x02 \x01(\fR\x04hash\x12#\n" +
 	"\rregistered_at\x18\x03 \x01(\x03R\fregisteredAt\"C\n" +
 	"\vPushHistory\x124\n" +
-	"\x06events\x18\x01 \x03(\v2\x1c.waybill.stored.v1.PushEventR\x06events\"\xcc\x04\n" +
+	"\x06events\x18\x01 \x03(\v2\x1c.waybill.stored.v1.PushEventR\x06events\"\x9b\x05\n" +
 	"\tPushEvent\x12\x12\n" +
 	"\x04kind\x18\x01 \x01(\rR\x04kind\x12\x0e\n" +
 	"\x02at\x18\x02 \x01(\x10R\x02at\x12\x14\n" +
 	"\x05nonce\x18\x03 \x01(\x06R\x05nonce\x12\x18\n" +
 	"\acontact\x18\x04 \x01(\rR\acontact\x12\x1a\n" +
 	"\bprovider\x18\x05 \x01(\tR\bprovider\x12\x1b\n" +
-	"\tlease_end\x18\x06 \x01(\x10R\bleaseEnd\x12\x1f\n" +
+	"\tlease_end\x18\x06 \x01(\x10R\bleaseEnd\x12\"\n" +
+	"\fdeduplicates\x18\x16 \x01(\bR\fdeduplicates\x12)\n" +
+	"\x10reconcile_window\x18\x17 \x01(\x03R\x0freconcileWindow\x12\x1f\n" +
 	"\vobserved_at\x18\a \x01(\x10R\n" +
 	"observedAt\x12\"\n" +
 	"\ftransmission\x18\b \x01(\tR\ftransmission\x12\x14\n" +

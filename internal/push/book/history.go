@@ -25,6 +25,9 @@ type Event struct {
 	Nonce uint64
 	// Provider is set for an intent.
 	Provider string
+	// Deduplicates and ReconcileWindow say how an intent's provider ends a doubt. The window is 0 if it makes no reports.
+	Deduplicates    bool
+	ReconcileWindow time.Duration
 	// Uncounted makes the policy pass over the attempt that has this outcome.
 	Uncounted bool
 }
@@ -72,6 +75,7 @@ func (e *Event) encode() *stored.PushEvent {
 	out := &stored.PushEvent{
 		Kind: uint32(slices.Index(kinds, e.Kind)), At: stored.Nanos(e.At), Nonce: e.Nonce, Operator: e.Operator,
 		Contact: uint32(e.Contact), Provider: e.Provider, LeaseEnd: stored.Nanos(e.LeaseEnd),
+		Deduplicates: e.Deduplicates, ReconcileWindow: int64(e.ReconcileWindow),
 		Fate: string(e.Report.Fate), Code: e.Report.Code, Reference: e.Report.Reference,
 	}
 	if e.Kind == policy.KindOutcome {
@@ -108,6 +112,7 @@ func (e *Event) decode(in *stored.PushEvent) (err error) {
 	}
 	e.Kind, e.At, e.Nonce, e.Operator = kinds[in.GetKind()], stored.Time(in.GetAt()), in.GetNonce(), in.GetOperator()
 	e.Contact, e.Provider, e.LeaseEnd = int(in.GetContact()), in.GetProvider(), stored.Time(in.GetLeaseEnd())
+	e.Deduplicates, e.ReconcileWindow = in.GetDeduplicates(), time.Duration(in.GetReconcileWindow())
 	e.AttemptID, e.Uncounted = strconv.FormatUint(e.Nonce, 36), in.GetUncounted()
 	if e.Kind == policy.KindReport {
 		e.Report = attempt.Report{AttemptID: e.AttemptID, Fate: attempt.Fate(in.GetFate()), Code: in.GetCode(), Reference: in.GetReference()}

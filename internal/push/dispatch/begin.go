@@ -134,8 +134,14 @@ func (r *round) load(c *claim, d *book.Delivery) bool {
 }
 
 func (r *round) intend(c *claim, d book.Delivery) {
-	leaseEnd := r.Now.Add(c.provider.Capabilities().Timeout + r.dispatcher.options.Providers.LeaseMargin)
-	d.Add(&book.Event{Event: policy.Intent("", int(d.Contact), r.Now, leaseEnd), Nonce: c.nonce, Provider: c.provider.Name})
+	capabilities := c.provider.Capabilities()
+	leaseEnd := r.Now.Add(capabilities.Timeout + r.dispatcher.options.Providers.LeaseMargin)
+	intent := &book.Event{Event: policy.Intent("", int(d.Contact), r.Now, leaseEnd), Nonce: c.nonce, Provider: c.provider.Name}
+	intent.Deduplicates = capabilities.ReceiverDeduplicates
+	if capabilities.Reconcilable {
+		intent.ReconcileWindow = c.provider.Retry.ReconcileWindow
+	}
+	d.Add(intent)
 	d.Unreported, d.Attempts = c.nonce, d.Attempts+1
 	r.begun++
 	c.delivery, c.at = r.update(d), r.Now

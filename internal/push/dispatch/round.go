@@ -43,10 +43,10 @@ type round struct {
 func (r *round) situation(d *book.Delivery) policy.Delivery {
 	situation := policy.Delivery{ExpiresAt: stored.Time(d.ExpiresAt), History: d.PolicyEvents()}
 	if !r.notifications {
-		situation.Contacts = []policy.Contact{r.contactAt(r.definition.GetPushProvider())}
+		situation.Contacts = []policy.Contact{r.contactAt(d, r.definition.GetPushProvider())}
 	}
 	for i, point := range d.Contacts {
-		contact := r.contactAt(point.Provider)
+		contact := r.contactAt(d, point.Provider)
 		// One that was passed over stays so, although the wait began anew for the next.
 		missing := r.pumps[point.Provider] == nil && (i < int(d.Contact) || r.overdue(d, point.Provider))
 		contact.Unusable = r.book.Invalid(point) || missing
@@ -77,10 +77,25 @@ func (r *round) giveUp(d *book.Delivery, state book.State, reason policy.Reason)
 	d.State, d.Reason, d.Due = state, reason, 0
 }
 
-func (r *round) contactAt(name string) policy.Contact {
+// asLastTried describes a provider that this instance lacks by the delivery's last intent for it. That can make
+// a delivery wait but never sends it: the instance that would send decides again, by its own adapter.
+func asLastTried(d *book.Delivery, name string) policy.Contact {
 	contact := unknownProvider
+	for _, e := range d.Events() {
+		if e.Kind == policy.KindIntent && e.Provider == name {
+			contact.Capabilities.ReceiverDeduplicates = e.Deduplicates
+			contact.Capabilities.Reconcilable, contact.Retry.ReconcileWindow = e.ReconcileWindow > 0, e.ReconcileWindow
+		}
+	}
+	return contact
+}
+
+func (r *round) contactAt(d *book.Delivery, name string) policy.Contact {
+	var contact policy.Contact
 	if provider, found := r.dispatcher.options.Providers.Lookup(name); found {
 		contact = provider.Contact()
+	} else {
+		contact = asLastTried(d, name)
 	}
 	retry := &contact.Retry
 	retry.MaxAttempts = cmp.Or(int(r.definition.GetMaxDeliveries()), retry.MaxAttempts)
