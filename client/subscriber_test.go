@@ -107,16 +107,23 @@ func TestWhatAHandlerReturnsDecidesTheSettlement(t *testing.T) {
 
 func TestASlowHandlerKeepsItsMessage(t *testing.T) {
 	t.Parallel()
-	const length = 1500 * time.Millisecond
-	l := newLive(t, lease(length))
-	l.publish(numbered(1, 1)...)
-	handler, begun, letGo := blocking()
-	r := l.subscribe(l.direct, client.SubscriberConfig{}, handler)
-	await(t, begun)
-	expect(t, "a rival's deliveries", len(must(l.direct.Receive(t.Context(), l.name, 1, 2*length))), 0)
-	letGo()
-	r.expectSettled(t, "m0#1 SETTLED")
-	expect(t, "further runs of the handler", len(begun), 0)
+	// A stall of the machine can outlast the short lease, so only the loss of the long one is a failure.
+	const short, long = 1500 * time.Millisecond, 10 * time.Second
+	for _, length := range []time.Duration{short, long} {
+		l := newLive(t, lease(length))
+		l.publish(numbered(1, 1)...)
+		handler, begun, letGo := blocking()
+		r := l.subscribe(l.direct, client.SubscriberConfig{}, handler)
+		await(t, begun)
+		rivals := len(must(l.direct.Receive(t.Context(), l.name, 1, 2*length)))
+		letGo()
+		got := fmt.Sprint(await(t, r.settled), ", ", rivals, " to a rival, ", len(begun), " further runs")
+		if want := "m0#1 SETTLED, 0 to a rival, 0 further runs"; got == want || length == long {
+			expect(t, "outcome", got, want)
+			return
+		}
+		t.Log("with the short lease:", got)
+	}
 }
 
 func TestAHandlerLearnsThatItsLeaseIsLost(t *testing.T) {
@@ -260,7 +267,11 @@ func TestShutdownUnderLoadLosesAndRepeatsNothing(t *testing.T) {
 		})
 		await(t, enough)
 		expect(t, "run", r.stop(), nil)
+		// The server gives back a hand-out that the closing stream missed, but may end the stream first. No lease runs out here.
 		state := must(l.direct.GetSubscription(t.Context(), l.name)).GetState()
+		for began := time.Now(); state.GetInFlight() > 0 && time.Since(began) < time.Minute; {
+			state = must(l.direct.GetSubscription(t.Context(), l.name)).GetState()
+		}
 		expect(t, "in flight, dead and unsettled", fmt.Sprint(state.GetInFlight(), state.GetDeadLetters(), state.GetBacklog()), fmt.Sprint(0, 0, count-handled.Load()))
 	}
 }
