@@ -8,11 +8,14 @@ import (
 	"testing"
 	"time"
 
+	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/metadata"
+	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	waybillv1 "github.com/waybill/waybill/gen/waybill/v1"
 	"github.com/waybill/waybill/internal/acceptance/rig"
+	"github.com/waybill/waybill/internal/convert"
 	"github.com/waybill/waybill/internal/faultkit/proxy"
 	"github.com/waybill/waybill/publish"
 )
@@ -21,6 +24,46 @@ import (
 const silence = 2 * time.Second
 
 var unknown time.Time
+
+// doubt is a deployment in which a fault has left the publish of order-1 ambiguous.
+type doubt struct {
+	faulty  *rig.Instance
+	link    *proxy.Proxy
+	trap    *proxy.Trap
+	healthy caller
+	first   publish.Result
+}
+
+// leaveInDoubt stores the earlier messages, and then publishes order-1 into a fault. The server keeps only 400 ms of any
+// deadline for its journal and its answer, so a stall that makes it miss one is met with a new deployment, twice at most.
+func leaveInDoubt(t *testing.T, fault proxy.Fault, earlier ...*waybillv1.Message) (d doubt) {
+	t.Helper()
+	fault.Containing = "order-1"
+	for try := 1; ; try++ {
+		d.faulty, d.link, d.healthy = behindProxy(t)
+		for _, message := range earlier {
+			confirmed(t, d.healthy.publish(message), false)
+		}
+		d.trap = d.link.Arm(fault)
+		ctx, cancel := context.WithTimeout(t.Context(), silence)
+		response, err := d.faulty.Publish(ctx, &waybillv1.PublishRequest{Topic: topic, Message: order("order-1", "x")})
+		cancel()
+		result := response.GetResult()
+		late := status.Code(err) == codes.DeadlineExceeded || result.GetFailure().GetCode() == string(publish.CodeDeadlineExceeded)
+		if err == nil {
+			d.first = rig.Must(convert.PublishResultFromProto(result))(t)
+			late = late || !d.first.EvidenceRecorded()
+		}
+		if !late || try == 3 {
+			rig.Must(response, err)(t)
+			failed(t, d.first, publish.Ambiguous, publish.CodeBrokerSilent)
+			return d
+		}
+		t.Logf("try %d missed its deadline: %v, %v", try, result, err)
+		d.trap.Release()
+		d.link.Accept()
+	}
+}
 
 func TestALostAcknowledgementIsFoundOutWithinTheDeadline(t *testing.T) {
 	t.Parallel()
@@ -40,15 +83,13 @@ func TestALostAcknowledgementIsFoundOutWithinTheDeadline(t *testing.T) {
 
 func TestDoubtOutlivesRefusalsAndRestartsUntilItIsResolved(t *testing.T) {
 	t.Parallel()
-	faulty, link, healthy := behindProxy(t)
-	link.Arm(proxy.Fault{Action: proxy.CutBeforeReply, Containing: "order-1", ThenRefuse: true})
-	first := call(t, faulty.Stubs).within(silence).publish(order("order-1", "x"))
-	failed(t, first, publish.Ambiguous, publish.CodeBrokerSilent)
+	d := leaveInDoubt(t, proxy.Fault{Action: proxy.CutBeforeReply, ThenRefuse: true})
+	first, healthy := d.first, d.healthy
 	if !first.EvidenceRecorded() || first.UnresolvedSince().IsZero() {
 		t.Fatalf("recorded %v, unresolved since %v", first.EvidenceRecorded(), first.UnresolvedSince())
 	}
 
-	c := call(t, faulty.Restart(t).Stubs)
+	c := call(t, d.faulty.Restart(t).Stubs)
 	fresh := c.publish(order("order-2", "x"))
 	failed(t, fresh, publish.Rejected, publish.CodeBrokerUnavailable)
 	if got := fresh.Evidence().Transmission(); got != publish.NotTransmitted {
@@ -69,7 +110,7 @@ func TestDoubtOutlivesRefusalsAndRestartsUntilItIsResolved(t *testing.T) {
 		t.Errorf("unresolved: %v", ids)
 	}
 
-	link.Accept()
+	d.link.Accept()
 	c.WaitReady(t, true)
 	holds(t, c.resolve("order-1", unknown), publish.Held)
 	confirmed(t, c.publishSince(order("order-1", "x"), first.UnresolvedSince()), true)
@@ -86,12 +127,9 @@ func TestDoubtOutlivesRefusalsAndRestartsUntilItIsResolved(t *testing.T) {
 
 func TestANeighboursConflictDoesNotEndAnotherRequestsDoubt(t *testing.T) {
 	t.Parallel()
-	faulty, link, healthy := behindProxy(t)
-	c := call(t, faulty.Stubs)
-	confirmed(t, healthy.publish(order("taken", "x")), false)
-	link.Arm(proxy.Fault{Action: proxy.CutBeforeRequest, Containing: "order-1", ThenRefuse: true})
-	failed(t, c.within(silence).publish(order("order-1", "x")), publish.Ambiguous, publish.CodeBrokerSilent)
-	link.Accept()
+	d := leaveInDoubt(t, proxy.Fault{Action: proxy.CutBeforeRequest, ThenRefuse: true}, order("taken", "x"))
+	c := call(t, d.faulty.Stubs)
+	d.link.Accept()
 	c.WaitReady(t, true)
 
 	expect := func(want waybillv1.PublishCompletion) {
@@ -111,16 +149,13 @@ func TestANeighboursConflictDoesNotEndAnotherRequestsDoubt(t *testing.T) {
 
 func TestAWriteThatLandsAfterItsResolveIsRefused(t *testing.T) {
 	t.Parallel()
-	faulty, link, healthy := behindProxy(t)
-	c := call(t, faulty.Stubs)
-	trap := link.Arm(proxy.Fault{Action: proxy.HoldRequest, Containing: "order-1"})
-	first := c.within(silence).publish(order("order-1", "x"))
-	failed(t, first, publish.Ambiguous, publish.CodeBrokerSilent)
+	d := leaveInDoubt(t, proxy.Fault{Action: proxy.HoldRequest})
+	c, first, healthy := call(t, d.faulty.Stubs), d.first, d.healthy
 
 	finding, _ := healthy.lookup("order-1", first.UnresolvedSince())
 	holds(t, finding, publish.NotStoredYet)
 	holds(t, healthy.resolve("order-1", first.UnresolvedSince()), publish.Withdrawn)
-	trap.Release()
+	d.trap.Release()
 
 	// Whatever the faulty instance confirms now was sent behind the held write.
 	rig.Eventually(t, func(context.Context) error {
@@ -140,12 +175,9 @@ func TestAWriteThatLandsAfterItsResolveIsRefused(t *testing.T) {
 
 func TestAPausedBrokerStoresTheWriteLaterAndARetryLeavesOneCopy(t *testing.T) {
 	t.Parallel()
-	faulty, link, healthy := behindProxy(t)
-	c := call(t, faulty.Stubs)
-	trap := link.Arm(proxy.Fault{Action: proxy.HoldRequest, Containing: "order-1"})
-	first := c.within(silence).publish(order("order-1", "x"))
-	failed(t, first, publish.Ambiguous, publish.CodeBrokerSilent)
-	trap.Release()
+	d := leaveInDoubt(t, proxy.Fault{Action: proxy.HoldRequest})
+	first, healthy := d.first, d.healthy
+	d.trap.Release()
 	healthy.ack(healthy.receive(time.Minute))
 	confirmed(t, healthy.publishSince(order("order-1", "x"), first.UnresolvedSince()), true)
 	if received := healthy.drain(); len(received) != 0 || healthy.state().GetMessages() != 1 {
@@ -219,6 +251,9 @@ func TestAbsenceIsNeverClaimedBehindTheHorizon(t *testing.T) {
 			since := time.Now()
 			confirmed(t, c.publish(order("old", "x")), false)
 			forget(c)
+			// Another trim would move the horizon, and drop the tombstones that are looked up below.
+			kept := &waybillv1.Topic{Name: topic, Retention: durationpb.New(time.Hour)}
+			rig.Must(c.UpdateTopic(c.ctx, &waybillv1.UpdateTopicRequest{Topic: kept}))(t)
 			c = call(t, instance.Restart(t).Stubs)
 
 			if advice := failed(t, c.publishSince(order("old", "x"), since), publish.Ambiguous, publish.CodeBeyondHorizon).Advice(); advice != publish.RetryNever {

@@ -29,14 +29,6 @@ type caller struct {
 
 func call(t *testing.T, stubs rig.Stubs) caller { return caller{stubs, t, rig.Context(t)} }
 
-// within gives the calls a short deadline, for those that are going to meet it.
-func (c caller) within(timeout time.Duration) caller {
-	ctx, cancel := context.WithTimeout(c.ctx, timeout)
-	c.t.Cleanup(cancel)
-	c.ctx = ctx
-	return c
-}
-
 func (c caller) create(settings *waybillv1.Topic) caller {
 	c.t.Helper()
 	settings.Name = topic
