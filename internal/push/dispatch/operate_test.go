@@ -46,10 +46,18 @@ func TestASeekParksAResendThatWasWaiting(t *testing.T) {
 
 func TestASeekBackDoesNotExpireAParkedMessage(t *testing.T) {
 	t.Parallel()
-	hook, expiry := receiver(t, "webhook"), time.Now().Add(2*time.Second)
-	hook.Enqueue(loseReply)
-	u := start(t, configOf(t, "", hook))
-	rig.Must(u.Publish(u.ctx, "orders", client.Message{ID: "a", ExpireAt: expiry}))(t)
+	var u user
+	var expiry time.Time
+	// On a loaded machine a short life may be over before the first attempt.
+	for life, expired := time.Second, true; expired && life < time.Minute; life *= 2 {
+		hook := receiver(t, "webhook")
+		hook.Enqueue(loseReply)
+		u = start(t, configOf(t, "", hook))
+		expiry = time.Now().Add(life)
+		rig.Must(u.Publish(u.ctx, "orders", client.Message{ID: "a", ExpireAt: expiry}))(t)
+		all(t, u.WatchPushDeliveries(u.ctx, "hook", "a"))
+		expired = hook.Requests() == 0
+	}
 	u.await("hook", "a", parked, 1)
 	rig.Must(u.Publish(u.ctx, "orders", client.Message{ID: "clock", DeliverAt: expiry}))(t)
 	u.await("hook", "clock", accepted, 1)
