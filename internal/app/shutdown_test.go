@@ -35,6 +35,8 @@ type load struct {
 	*testing.T
 	address string
 	lastID  atomic.Int64
+	// cutOff is the ids that a stream had no answer for when the drain reached its bound.
+	cutOff []string
 
 	mu        sync.Mutex
 	confirmed map[string]int
@@ -111,6 +113,12 @@ func terminateUnder(t *testing.T, drainTimeout string, publishers, consumers []c
 
 	check(t, server.Restart(ctx))
 	c := connect(t, server.Addr)
+	// A slow write can outlast a short drain, and then only a lookup says what became of it.
+	for _, id := range l.cutOff {
+		if finding, _, _ := c.Lookup(ctx, "orders", id, time.Time{}); finding.Holding() == publish.Held {
+			l.count(l.confirmed, id)
+		}
+	}
 	var state *waybillv1.SubscriptionState
 	rig.Eventually(t, func(ctx context.Context) error {
 		subscription, err := c.GetSubscription(ctx, "billing")
@@ -178,20 +186,21 @@ func (l *load) stubUnary(ctx context.Context) {
 }
 
 func (l *load) stubStream(ctx context.Context) {
-	if unanswered := l.stream(ctx, true); unanswered > 0 {
-		l.Errorf("%d requests were not answered", unanswered)
+	if unanswered := l.stream(ctx, true); len(unanswered) > 0 {
+		l.Errorf("%d requests were not answered", len(unanswered))
 	}
 }
 
-func (l *load) stubbornStream(ctx context.Context) { l.stream(ctx, false) }
+func (l *load) stubbornStream(ctx context.Context) { l.cutOff = l.stream(ctx, false) }
 
-func (l *load) stream(ctx context.Context, closeWhenRefused bool) (unanswered int) {
+func (l *load) stream(ctx context.Context, closeWhenRefused bool) (unanswered []string) {
 	stream, err := rig.Dial(l, l.address).PublishStream(ctx)
 	send := func() {
-		unanswered++
-		_ = stream.Send(&waybillv1.PublishStreamRequest{Topic: "orders", Messages: []*waybillv1.Message{{Id: l.newID()}}})
+		id := l.newID()
+		unanswered = append(unanswered, id)
+		_ = stream.Send(&waybillv1.PublishStreamRequest{Topic: "orders", Messages: []*waybillv1.Message{{Id: id}}})
 	}
-	for err == nil && unanswered < 20 {
+	for err == nil && len(unanswered) < 20 {
 		send()
 	}
 	for open := true; err == nil; {
@@ -199,7 +208,7 @@ func (l *load) stream(ctx context.Context, closeWhenRefused bool) (unanswered in
 		if response, err = stream.Recv(); err != nil {
 			break
 		}
-		unanswered--
+		unanswered = unanswered[1:]
 		if result := response.GetResults()[0]; !l.note(result.GetMessageId(), result.GetCompletion()) && closeWhenRefused && open {
 			open, err = false, stream.CloseSend()
 		}
