@@ -267,11 +267,7 @@ func TestShutdownUnderLoadLosesAndRepeatsNothing(t *testing.T) {
 		})
 		await(t, enough)
 		expect(t, "run", r.stop(), nil)
-		// The server gives back a hand-out that the closing stream missed, but may end the stream first. No lease runs out here.
 		state := must(l.direct.GetSubscription(t.Context(), l.name)).GetState()
-		for began := time.Now(); state.GetInFlight() > 0 && time.Since(began) < time.Minute; {
-			state = must(l.direct.GetSubscription(t.Context(), l.name)).GetState()
-		}
 		expect(t, "in flight, dead and unsettled", fmt.Sprint(state.GetInFlight(), state.GetDeadLetters(), state.GetBacklog()), fmt.Sprint(0, 0, count-handled.Load()))
 	}
 }
