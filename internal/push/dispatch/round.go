@@ -192,6 +192,10 @@ func (r *round) followLedger() {
 			r.drop(before)
 		case item.State == ledger.Queued && before.State == ledger.Dead:
 			for _, d := range r.book.Of(sequence) {
+				if r.book.Full() && item.KeyHash == 0 {
+					// In the queue it could stand behind a new message, which waits for the room that it holds.
+					r.Ledger.Keep(*item)
+				}
 				r.update(r.revive(*d, item))
 			}
 		}
