@@ -100,6 +100,7 @@ func (p pipeline[Request, Response]) read(ctx context.Context, window *window, b
 	}()
 	draining := p.draining.Done()
 	var quiet <-chan time.Time
+	var answered <-chan struct{}
 	for {
 		select {
 		case <-ctx.Done():
@@ -110,7 +111,8 @@ func (p pipeline[Request, Response]) read(ctx context.Context, window *window, b
 			}
 			return err
 		case <-draining:
-			draining = nil
+			draining, answered = nil, window.freed
+		case <-answered:
 		case <-quiet:
 			return errShuttingDown
 		case request := <-requests:
@@ -123,7 +125,8 @@ func (p pipeline[Request, Response]) read(ctx context.Context, window *window, b
 			begun <- &inFlight[Response]{answer: answer, weight: weight}
 			window.awaitRoom(ctx)
 		}
-		if draining == nil {
+		// A caller that waits for answers before it sends more is not idle.
+		if quiet = nil; draining == nil && window.used.Load() == 0 {
 			quiet = time.After(quietPeriod)
 		}
 	}
