@@ -10,6 +10,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"hash"
 	"slices"
 	"sort"
 )
@@ -21,6 +22,23 @@ type Hash [16]byte
 func HashOf(data []byte) Hash {
 	sum := sha256.Sum256(data)
 	return Hash(sum[:16])
+}
+
+// Hasher is HashOf for content that is in two pieces. It is not safe for concurrent use.
+type Hasher struct {
+	state hash.Hash
+	sum   [sha256.Size]byte
+}
+
+// NewHasher returns a Hasher that can be used again and again.
+func NewHasher() *Hasher { return &Hasher{state: sha256.New()} }
+
+// Of hashes the pieces as if they were joined.
+func (h *Hasher) Of(first, second []byte) Hash {
+	h.state.Reset()
+	h.state.Write(first)
+	h.state.Write(second)
+	return Hash(h.state.Sum(h.sum[:0]))
 }
 
 // Cell describes one entry of a topic.

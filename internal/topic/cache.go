@@ -46,7 +46,7 @@ func NewCache() *Cache {
 	return cache
 }
 
-func (g *Group) weight() int { return g.bytes + 24*cap(g.entries) + 32*len(g.shelved) + 256 }
+func (g *Group) weight() int { return g.Bytes() + 8*cap(g.entries) + 32*len(g.shelved) + 256 }
 
 func (c *Cache) put(log *broker.Log, group *Group) {
 	c.mu.Lock()

@@ -76,10 +76,21 @@ func appendText[Text string | []byte](out []byte, field protowire.Number, text T
 	return append(appendLength(out, field, len(text)), text...)
 }
 
-// appendMessage encodes a message's entry, and returns its fingerprint.
-func appendMessage(out []byte, message *publish.Message, producer string) ([]byte, idindex.Hash) {
+// encodedEntry is an entry in two pieces, so that a message's data is first copied into its record.
+type encodedEntry struct{ head, data []byte }
+
+func (e encodedEntry) size() int { return len(e.head) + len(e.data) }
+
+// messageEncoder encodes the entries of one batch.
+type messageEncoder struct {
+	heads  []byte
+	hasher *idindex.Hasher
+}
+
+// encode returns a message's entry and its fingerprint.
+func (e *messageEncoder) encode(message *publish.Message, producer string) (encodedEntry, idindex.Hash) {
 	var fingerprint idindex.Hash
-	out = appendText(appendText(out, fieldID, message.ID), fieldFingerprint, fingerprint[:])
+	out := appendText(appendText(e.heads, fieldID, message.ID), fieldFingerprint, fingerprint[:])
 	fingerprintEnd := len(out)
 	out = appendText(out, fieldProducer, producer)
 	// An oversized trace header is a side matter, so it is dropped and the message stored.
@@ -95,10 +106,14 @@ func appendMessage(out []byte, message *publish.Message, producer string) ([]byt
 	out = appendText(out, fieldOrderingKey, message.OrderingKey)
 	out = appendNumber(out, fieldDeliverAt, uint64(stored.Nanos(message.DeliverAt)))
 	out = appendNumber(out, fieldExpireAt, uint64(stored.Nanos(message.ExpireAt)))
-	out = appendText(out, fieldData, message.Data)
-	fingerprint = idindex.HashOf(out[contentStart:])
+	if len(message.Data) > 0 {
+		out = appendLength(out, fieldData, len(message.Data))
+	}
+	fingerprint = e.hasher.Of(out[contentStart:], message.Data)
 	copy(out[fingerprintEnd-len(fingerprint):], fingerprint[:])
-	return out, fingerprint
+	entry := encodedEntry{out[len(e.heads):], message.Data}
+	e.heads = out
+	return entry, fingerprint
 }
 
 func appendAttributes(out []byte, attributes map[string]string) []byte {
@@ -120,8 +135,8 @@ func appendAttributes(out []byte, attributes map[string]string) []byte {
 }
 
 // encodeMarker encodes a tombstone or a cancellation.
-func encodeMarker(kind Kind, id string, fingerprint idindex.Hash) []byte {
-	return appendText(appendText(appendNumber(nil, fieldKind, uint64(kind)), fieldID, id), fieldFingerprint, fingerprint[:])
+func encodeMarker(kind Kind, id string, fingerprint idindex.Hash) encodedEntry {
+	return encodedEntry{head: appendText(appendText(appendNumber(nil, fieldKind, uint64(kind)), fieldID, id), fieldFingerprint, fingerprint[:])}
 }
 
 // A tombstone has no content, so its fingerprint keeps what its meaning depends on.
@@ -154,7 +169,7 @@ func scan(encoded []byte, visit func(field protowire.Number, number uint64, data
 		if valueBytes < 0 {
 			return errMalformed
 		}
-		visit(field, number, data[:len(data):len(data)])
+		visit(field, number, data)
 		encoded = encoded[tagBytes+valueBytes:]
 	}
 	return nil
@@ -201,7 +216,7 @@ func (e *Entry) parse(encoded []byte) error {
 		case fieldExpireAt:
 			e.ExpireAt = int64(number)
 		case fieldData:
-			e.Data = data
+			e.Data = slices.Clip(data)
 		case fieldShelvedSequence:
 			e.Sequence, e.onShelf = number, true
 		case fieldShelvedStoredAt:

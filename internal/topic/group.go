@@ -22,6 +22,9 @@ const (
 // entryFraming is the most that a record adds to an entry.
 const entryFraming = 5
 
+// span is where an entry lies in its record.
+type span struct{ start, end uint32 }
+
 // Group is a decoded record of a topic's log or of a shelf.
 type Group struct {
 	// Record is where the log holds it.
@@ -32,9 +35,10 @@ type Group struct {
 	Level    publish.Level
 
 	sealedUntil int64
-	entries     [][]byte
-	shelved     map[uint64]int
-	bytes       int
+	data        []byte
+	// entries holds no pointers, so that the garbage collector need not scan a full cache.
+	entries []span
+	shelved map[uint64]int
 	// afterRun is set on the first of the records that were read together, to the one that follows them.
 	afterRun   uint64
 	runReached atomic.Bool
@@ -42,7 +46,7 @@ type Group struct {
 
 // DecodeGroup splits a record into its entries, without copying them.
 func DecodeGroup(record broker.Record) (*Group, error) {
-	group := &Group{Record: record.Sequence, bytes: len(record.Data)}
+	group := &Group{Record: record.Sequence, data: record.Data}
 	err := scan(record.Data, func(field protowire.Number, number uint64, data []byte) {
 		switch field { //nolint:exhaustive // Field numbers are an open set.
 		case fieldFirstSequence:
@@ -54,7 +58,8 @@ func DecodeGroup(record broker.Record) (*Group, error) {
 		case fieldSealedUntil:
 			group.sealedUntil = int64(number)
 		case fieldEntry:
-			group.entries = append(group.entries, data)
+			start := cap(record.Data) - cap(data)
+			group.entries = append(group.entries, span{uint32(start), uint32(start + len(data))})
 		default:
 		}
 	})
@@ -62,9 +67,9 @@ func DecodeGroup(record broker.Record) (*Group, error) {
 		return group, err
 	}
 	group.shelved = make(map[uint64]int, len(group.entries))
-	for place, encoded := range group.entries {
+	for place := range group.entries {
 		var entry Entry
-		if err := entry.parse(encoded); err != nil {
+		if err := entry.parse(group.encoded(place)); err != nil {
 			return nil, err
 		}
 		group.shelved[entry.Sequence] = place
@@ -73,7 +78,9 @@ func DecodeGroup(record broker.Record) (*Group, error) {
 }
 
 // Bytes is the size of the record.
-func (g *Group) Bytes() int { return g.bytes }
+func (g *Group) Bytes() int { return len(g.data) }
+
+func (g *Group) encoded(place int) []byte { return g.data[g.entries[place].start:g.entries[place].end] }
 
 // Next is the sequence after the last entry of a topic's record.
 func (g *Group) Next() uint64 { return g.First + uint64(len(g.entries)) }
@@ -88,7 +95,7 @@ func (g *Group) Entry(sequence uint64) (Entry, error) {
 		return Entry{}, fmt.Errorf("record %d does not hold sequence %d", g.Record, sequence)
 	}
 	entry := Entry{Sequence: sequence, StoredAt: g.StoredAt}
-	err := entry.parse(g.entries[place])
+	err := entry.parse(g.encoded(place))
 	return entry, err
 }
 

@@ -19,8 +19,8 @@ var sample = publish.Message{
 }
 
 func sampleRecord() []byte {
-	encoded, _ := appendMessage(nil, &sample, "producer")
-	d := draft{first: 3, end: End{Time: 9, sealedUntil: 10}, level: publish.LevelSynced, entries: [][]byte{encoded, encodeMarker(KindTombstone, "order-2", idindex.Hash{1})}}
+	encoded, _ := (&messageEncoder{hasher: idindex.NewHasher()}).encode(&sample, "producer")
+	d := draft{first: 3, end: End{Time: 9, sealedUntil: 10}, level: publish.LevelSynced, entries: []encodedEntry{encoded, encodeMarker(KindTombstone, "order-2", idindex.Hash{1})}}
 	return d.encode()
 }
 

@@ -30,7 +30,7 @@ type draft struct {
 	first      uint64
 	end        End
 	cells      []idindex.Cell
-	entries    [][]byte
+	entries    []encodedEntry
 	places     map[idindex.Hash]int
 }
 
@@ -41,8 +41,8 @@ func (d *draft) find(key idindex.Hash) (idindex.Cell, bool, error) {
 	return d.index.Find(key)
 }
 
-func (d *draft) add(kind Kind, key, fingerprint idindex.Hash, encoded []byte) idindex.Cell {
-	cell := d.end.take(kind, key, fingerprint, len(encoded), d.record)
+func (d *draft) add(kind Kind, key, fingerprint idindex.Hash, encoded encodedEntry) idindex.Cell {
+	cell := d.end.take(kind, key, fingerprint, encoded.size(), d.record)
 	d.places[key] = len(d.cells)
 	d.cells, d.entries = append(d.cells, cell), append(d.entries, encoded)
 	return cell
@@ -75,7 +75,7 @@ func (e *End) take(kind Kind, key, fingerprint idindex.Hash, size int, record ui
 func (d *draft) encode() []byte {
 	size := 48
 	for _, entry := range d.entries {
-		size += entryFraming + len(entry)
+		size += entryFraming + entry.size()
 	}
 	data := appendNumber(make([]byte, 0, size), fieldFirstSequence, d.first)
 	data = appendNumber(appendNumber(data, fieldStoredAt, uint64(d.end.Time)), fieldLevel, uint64(d.level))
@@ -83,10 +83,8 @@ func (d *draft) encode() []byte {
 		// Every record repeats the seal, since loading can begin at any.
 		data = appendNumber(data, fieldSealedUntil, uint64(d.end.sealedUntil))
 	}
-	for i, entry := range d.entries {
-		data = append(appendLength(data, fieldEntry, len(entry)), entry...)
-		// From here on the entry is the record's copy, so that the cache keeps only the record alive.
-		d.entries[i] = data[len(data)-len(entry):]
+	for _, entry := range d.entries {
+		data = append(append(appendLength(data, fieldEntry, entry.size()), entry.head...), entry.data...)
 	}
 	return data
 }
@@ -139,7 +137,7 @@ func (m *machine) Propose(_ context.Context, sequence uint64, requests []func(*d
 	defer t.mu.RUnlock()
 	*d = draft{
 		definition: t.definition, index: t.index, level: t.options.Log.Conn().Level(), now: time.Now(), record: sequence,
-		rescued: m.rescued, first: t.end.Sequence, end: t.end, cells: d.cells[:0], places: d.places,
+		rescued: m.rescued, first: t.end.Sequence, end: t.end, cells: d.cells[:0], entries: d.entries[:0], places: d.places,
 	}
 	if d.places == nil {
 		d.places = map[idindex.Hash]int{}
@@ -173,10 +171,13 @@ func (m *machine) Commit(record broker.Record) error {
 		return m.Apply(record, false)
 	}
 	d.end.lastRecord, d.end.nextRecord = record.Sequence, record.Next
-	group := &Group{Record: record.Sequence, First: d.first, StoredAt: d.end.Time, Level: d.level, entries: d.entries, bytes: len(record.Data)}
+	group, err := DecodeGroup(record)
+	if err != nil {
+		return err
+	}
 	return m.topic.extend(d.cells, d.end, group)
 }
 
-func (m *machine) Abort() { m.draft.entries = nil }
+func (m *machine) Abort() { clear(m.draft.entries) }
 
 func (m *machine) Due() time.Time { return time.Time{} }

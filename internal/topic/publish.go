@@ -20,7 +20,7 @@ type Submission struct {
 // write is a submission, ready for the log. It does not change once it is queued.
 type write struct {
 	key, fingerprint idindex.Hash
-	encoded          []byte
+	encoded          encodedEntry
 	unresolvedSince  time.Time
 }
 
@@ -59,8 +59,8 @@ func (t *Topic) Publish(ctx context.Context, submissions []Submission, atomic bo
 	recordBytes := t.options.Log.Conn().RecordBytes() - 64
 	for len(writes) > 0 {
 		count, size := 0, 0
-		for count < len(writes) && (atomic || count == 0 || size+entryFraming+len(writes[count].encoded) <= recordBytes) {
-			size += entryFraming + len(writes[count].encoded)
+		for count < len(writes) && (atomic || count == 0 || size+entryFraming+writes[count].encoded.size() <= recordBytes) {
+			size += entryFraming + writes[count].encoded.size()
 			count++
 		}
 		next := &part{first: len(submissions) - len(writes), writes: writes[:count], verdicts: verdicts[:count]}
@@ -73,13 +73,13 @@ func (t *Topic) Publish(ctx context.Context, submissions []Submission, atomic bo
 func encodeWrites(submissions []Submission) []write {
 	size := 0
 	for _, submission := range submissions {
-		size += submission.Message.Size() + len(submission.Attempt.Producer)
+		size += submission.Message.Size() - len(submission.Message.Data) + len(submission.Attempt.Producer)
 	}
-	buffer, writes := make([]byte, 0, size), make([]write, len(submissions))
+	encoder, writes := messageEncoder{make([]byte, 0, size), idindex.NewHasher()}, make([]write, len(submissions))
 	for i, submission := range submissions {
-		w, start := &writes[i], len(buffer)
-		buffer, w.fingerprint = appendMessage(buffer, submission.Message, submission.Attempt.Producer)
-		w.key, w.encoded, w.unresolvedSince = HashID(submission.Message.ID), buffer[start:], submission.Attempt.UnresolvedSince
+		w := &writes[i]
+		w.encoded, w.fingerprint = encoder.encode(submission.Message, submission.Attempt.Producer)
+		w.key, w.unresolvedSince = HashID(submission.Message.ID), submission.Attempt.UnresolvedSince
 	}
 	return writes
 }
@@ -111,7 +111,7 @@ func (p *Publication) decideOne(d *draft, place int, w *write, v *verdict) {
 		v.seen = publish.Failed(publish.NotTransmitted, publish.BeyondHorizon(horizon, w.unresolvedSince))
 	case d.end.sealed():
 		v.seen = publish.Failed(publish.NotTransmitted, publish.CodeTopicNotFound.Failure(fmt.Sprintf("topic %q is being deleted", d.definition.GetName())))
-	case place >= p.fitting || !d.hasRoom(len(w.encoded)):
+	case place >= p.fitting || !d.hasRoom(w.encoded.size()):
 		p.fitting = min(p.fitting, place)
 		v.seen = publish.Failed(publish.NotTransmitted, publish.CodeTopicFull.Failure(fmt.Sprintf(
 			"topic %q is at its cap of %d messages or %d bytes", d.definition.GetName(), d.definition.GetMaxMessages(), d.definition.GetMaxBytes())))

@@ -12,7 +12,7 @@ import (
 func TestWhatFitsStillFitsWhenDecidedAgain(t *testing.T) {
 	batch := &part{verdicts: make([]verdict, 3)}
 	for i, size := range []int{10, 200, 10} {
-		batch.writes = append(batch.writes, write{key: idindex.Hash{byte(i)}, encoded: make([]byte, size)})
+		batch.writes = append(batch.writes, write{key: idindex.Hash{byte(i)}, encoded: encodedEntry{data: make([]byte, size)}})
 	}
 	p := &Publication{fitting: len(batch.writes)}
 	for round := range 2 {

@@ -202,7 +202,7 @@ func (t *Topic) extend(cells []idindex.Cell, end End, group *Group) error {
 	}
 	t.end = end
 	if group != nil {
-		t.noteGrowth(group.bytes)
+		t.noteGrowth(group.Bytes())
 	}
 	if len(t.watchers) > 0 && len(cells) > 0 && t.Loaded() {
 		t.options.Cache.put(t.options.Log, group)
