@@ -22,8 +22,9 @@ const (
 	outagePause     = 200 * time.Millisecond
 	settlementBytes = 512
 	// A stream leases up to leaseBytes with one write of the log, and sends them responseBytes at a time.
-	leaseBytes    = 6 << 20
-	responseBytes = 512 << 10
+	leaseBytes = 6 << 20
+	// gRPC for Go clears a whole buffer of this size for any message from 32 KiB up to it, at both ends.
+	responseBytes = 1 << 20
 )
 
 // receiveStream is one open ReceiveStream call.
@@ -148,8 +149,8 @@ func (r *receiveStream) deliver(ctx context.Context) error {
 func (r *receiveStream) sendDeliveries(deliveries []subscription.Delivery) error {
 	for len(deliveries) > 0 {
 		count := 1
-		for room := responseBytes - deliveries[0].Message.Size(); count < len(deliveries); count++ {
-			if room -= deliveries[count].Message.Size(); room < 0 {
+		for room := responseBytes - deliveries[0].Size(); count < len(deliveries); count++ {
+			if room -= deliveries[count].Size(); room < 0 {
 				break
 			}
 		}

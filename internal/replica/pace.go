@@ -16,7 +16,7 @@ const (
 	// Waiting for company pays only in a crowd, and only if a round trip is long enough to time.
 	minCrowd     = 8
 	minCrowdWait = 500 * time.Microsecond
-	maxCrowdWait = 4 * time.Millisecond
+	maxCrowdWait = 8 * time.Millisecond
 	// A crowd's answers and next requests take longer to pass through gRPC than its record does to be stored.
 	crowdRoundTrips = 3
 )

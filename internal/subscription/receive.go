@@ -31,6 +31,9 @@ type Delivery struct {
 	claim receipt.Claim
 }
 
+// Size is a little more than the delivery takes when encoded.
+func (d *Delivery) Size() int { return d.Message.Size() + len(d.Producer) + len(d.Receipt) }
+
 // Want is what a receiver asks for.
 type Want struct {
 	Messages int
