@@ -21,8 +21,8 @@ const (
 	// outagePause is how often a stream tries again while the broker is away. It stays open and resumes by itself.
 	outagePause     = 200 * time.Millisecond
 	settlementBytes = 512
-	// A stream leases up to leaseBytes with one write of the log, and sends them responseBytes at a time.
-	leaseBytes = 6 << 20
+	// A stream leases up to this much with one write of the log, and sends it responseBytes at a time.
+	leaseMessages, leaseBytes = 4000, 6 << 20
 	// gRPC for Go clears a whole buffer of this size for any message from 32 KiB up to it, at both ends.
 	responseBytes = 1 << 20
 )
@@ -124,7 +124,7 @@ func (r *receiveStream) deliver(ctx context.Context) error {
 		if ctx.Err() != nil {
 			return nil
 		}
-		deliveries, err := r.receive(ctx, r.from, subscription.Want{Messages: min(messages, maxReceive), DataBytes: bytes, EncodedBytes: leaseBytes}, maxWait)
+		deliveries, err := r.receive(ctx, r.from, subscription.Want{Messages: min(messages, leaseMessages), DataBytes: bytes, EncodedBytes: leaseBytes}, maxWait)
 		switch {
 		case err == nil && len(deliveries) > 0:
 			r.credit.spend(deliveries)
@@ -145,11 +145,12 @@ func (r *receiveStream) deliver(ctx context.Context) error {
 	}
 }
 
-// sendDeliveries sends small responses, so that the caller works on one while the next is encoded.
+// sendDeliveries sends small responses, so that the caller works on one while the next is encoded, and can
+// settle it with one request.
 func (r *receiveStream) sendDeliveries(deliveries []subscription.Delivery) error {
 	for len(deliveries) > 0 {
 		count := 1
-		for room := responseBytes - deliveries[0].Size(); count < len(deliveries); count++ {
+		for room := responseBytes - deliveries[0].Size(); count < min(len(deliveries), settlement.MaxBatch); count++ {
 			if room -= deliveries[count].Size(); room < 0 {
 				break
 			}

@@ -3,6 +3,9 @@ package ledger
 import (
 	"errors"
 	"slices"
+	"strings"
+
+	"google.golang.org/protobuf/encoding/protowire"
 
 	"github.com/waybill/waybill/internal/idindex"
 	"github.com/waybill/waybill/internal/stored"
@@ -104,12 +107,32 @@ func (i *Item) active() bool { return i.State == Queued || i.State == Leased || 
 // Parked says that the item may wait for long, so it is copied to the shelf when its topic is trimmed.
 func (i *Item) Parked() bool { return !i.active() }
 
-func (i *Item) encodeInto(out *stored.LedgerItem) {
-	out.Sequence, out.IdHash, out.Record, out.Shelved = i.Sequence, i.IDHash[:], i.Record, i.Shelved
-	out.Size, out.DataSize, out.KeyHash, out.QueuedAt, out.ExpireAt = i.Size, i.DataSize, i.KeyHash, i.QueuedAt, i.ExpireAt
-	out.State, out.Due, out.Turn, out.Attempt, out.Deliveries = uint32(i.State), i.Due, i.turn, i.Attempt, i.Deliveries
-	out.Open, out.Released, out.DeadLettered = i.open, i.released, i.deadLettered
-	out.Cause, out.Reason, out.History = uint32(i.Cause), i.Reason, i.history
+// appendTo writes the fields of stored.LedgerItem. Generated code would take a twelfth of a receiving server's time.
+func (i *Item) appendTo(out []byte) []byte {
+	out = stored.AppendNumber(out, 1, i.Sequence)
+	out = stored.AppendText(out, 2, i.IDHash[:])
+	out = stored.AppendNumber(out, 3, i.Record)
+	out = stored.AppendNumber(out, 4, protowire.EncodeBool(i.Shelved))
+	out = stored.AppendNumber(out, 5, uint64(i.Size))
+	out = stored.AppendNumber(out, 6, uint64(i.DataSize))
+	out = stored.AppendFixed(out, 7, i.KeyHash)
+	out = stored.AppendFixed(out, 8, uint64(i.QueuedAt))
+	out = stored.AppendFixed(out, 9, uint64(i.ExpireAt))
+	out = stored.AppendNumber(out, 10, uint64(i.State))
+	out = stored.AppendFixed(out, 11, uint64(i.Due))
+	out = stored.AppendNumber(out, 12, i.turn)
+	out = stored.AppendNumber(out, 13, uint64(i.Attempt))
+	out = stored.AppendNumber(out, 14, uint64(i.Deliveries))
+	out = stored.AppendNumber(out, 15, protowire.EncodeBool(i.open))
+	out = stored.AppendNumber(out, 16, i.released)
+	out = stored.AppendNumber(out, 17, i.deadLettered)
+	out = stored.AppendNumber(out, 18, uint64(i.Cause))
+	// A record with other text could not be read back.
+	out = stored.AppendText(out, 19, strings.ToValidUTF8(i.Reason, ""))
+	for _, past := range i.history {
+		out = stored.AppendNumber(out, 20, past)
+	}
+	return out
 }
 
 func decodeItem(in *stored.LedgerItem) (*Item, error) {

@@ -125,12 +125,12 @@ func (l *Ledger) encode(change *stored.LedgerChange, items []*Item, endingsLostT
 		Incarnation: head.Incarnation, Paused: head.Paused, Cursor: head.Cursor, SkipBefore: head.SkipBefore, SkipAt: head.SkipAt,
 		Yielded: head.Yielded, LastTurn: head.lastTurn, ShelfNext: head.ShelfNext, EndingsLostThrough: endingsLostThrough,
 	}
-	// Protobuf messages concatenate, so one small message serves for any number of items.
 	record := append(make([]byte, 0, 80*len(items)+4*len(change.GetRemoved())+128), stored.Encode(change)...)
-	one := &stored.LedgerChange{Items: []*stored.LedgerItem{{}}}
+	const fieldItems = 2
+	var encoded []byte
 	for _, item := range items {
-		item.encodeInto(one.GetItems()[0])
-		record = stored.Append(record, one)
+		encoded = item.appendTo(encoded[:0])
+		record = stored.AppendText(record, fieldItems, encoded)
 	}
 	return record
 }

@@ -58,24 +58,6 @@ func cancellationKey(id idindex.Hash) idindex.Hash {
 	return id
 }
 
-func appendNumber(out []byte, field protowire.Number, value uint64) []byte {
-	if value == 0 {
-		return out
-	}
-	return protowire.AppendVarint(protowire.AppendTag(out, field, protowire.VarintType), value)
-}
-
-func appendLength(out []byte, field protowire.Number, length int) []byte {
-	return protowire.AppendVarint(protowire.AppendTag(out, field, protowire.BytesType), uint64(length))
-}
-
-func appendText[Text string | []byte](out []byte, field protowire.Number, text Text) []byte {
-	if len(text) == 0 {
-		return out
-	}
-	return append(appendLength(out, field, len(text)), text...)
-}
-
 // encodedEntry is an entry in two pieces, so that a message's data is first copied into its record.
 type encodedEntry struct{ head, data []byte }
 
@@ -90,24 +72,24 @@ type messageEncoder struct {
 // encode returns a message's entry and its fingerprint.
 func (e *messageEncoder) encode(message *publish.Message, producer string) (encodedEntry, idindex.Hash) {
 	var fingerprint idindex.Hash
-	out := appendText(appendText(e.heads, fieldID, message.ID), fieldFingerprint, fingerprint[:])
+	out := stored.AppendText(stored.AppendText(e.heads, fieldID, message.ID), fieldFingerprint, fingerprint[:])
 	fingerprintEnd := len(out)
-	out = appendText(out, fieldProducer, producer)
+	out = stored.AppendText(out, fieldProducer, producer)
 	// An oversized trace header is a side matter, so it is dropped and the message stored.
 	if len(message.TraceParent) <= publish.MaxTraceHeaderBytes {
-		out = appendText(out, fieldTraceParent, message.TraceParent)
+		out = stored.AppendText(out, fieldTraceParent, message.TraceParent)
 	}
 	if len(message.TraceState) <= publish.MaxTraceHeaderBytes {
-		out = appendText(out, fieldTraceState, message.TraceState)
+		out = stored.AppendText(out, fieldTraceState, message.TraceState)
 	}
 	contentStart := len(out)
-	out = appendText(out, fieldContentType, message.ContentType)
+	out = stored.AppendText(out, fieldContentType, message.ContentType)
 	out = appendAttributes(out, message.Attributes)
-	out = appendText(out, fieldOrderingKey, message.OrderingKey)
-	out = appendNumber(out, fieldDeliverAt, uint64(stored.Nanos(message.DeliverAt)))
-	out = appendNumber(out, fieldExpireAt, uint64(stored.Nanos(message.ExpireAt)))
+	out = stored.AppendText(out, fieldOrderingKey, message.OrderingKey)
+	out = stored.AppendNumber(out, fieldDeliverAt, uint64(stored.Nanos(message.DeliverAt)))
+	out = stored.AppendNumber(out, fieldExpireAt, uint64(stored.Nanos(message.ExpireAt)))
 	if len(message.Data) > 0 {
-		out = appendLength(out, fieldData, len(message.Data))
+		out = stored.AppendLength(out, fieldData, len(message.Data))
 	}
 	fingerprint = e.hasher.Of(out[contentStart:], message.Data)
 	copy(out[fingerprintEnd-len(fingerprint):], fingerprint[:])
@@ -127,16 +109,16 @@ func appendAttributes(out []byte, attributes map[string]string) []byte {
 	slices.Sort(keys)
 	for _, key := range keys {
 		value := attributes[key]
-		out = appendLength(out, fieldAttribute, 2+protowire.SizeBytes(len(key))+protowire.SizeBytes(len(value)))
-		out = append(appendLength(out, 1, len(key)), key...)
-		out = append(appendLength(out, 2, len(value)), value...)
+		out = stored.AppendLength(out, fieldAttribute, 2+protowire.SizeBytes(len(key))+protowire.SizeBytes(len(value)))
+		out = append(stored.AppendLength(out, 1, len(key)), key...)
+		out = append(stored.AppendLength(out, 2, len(value)), value...)
 	}
 	return out
 }
 
 // encodeMarker encodes a tombstone or a cancellation.
 func encodeMarker(kind Kind, id string, fingerprint idindex.Hash) encodedEntry {
-	return encodedEntry{head: appendText(appendText(appendNumber(nil, fieldKind, uint64(kind)), fieldID, id), fieldFingerprint, fingerprint[:])}
+	return encodedEntry{head: stored.AppendText(stored.AppendText(stored.AppendNumber(nil, fieldKind, uint64(kind)), fieldID, id), fieldFingerprint, fingerprint[:])}
 }
 
 // A tombstone has no content, so its fingerprint keeps what its meaning depends on.

@@ -7,6 +7,7 @@ import (
 	"google.golang.org/protobuf/encoding/protowire"
 
 	"github.com/waybill/waybill/broker"
+	"github.com/waybill/waybill/internal/stored"
 	"github.com/waybill/waybill/publish"
 )
 
@@ -103,7 +104,7 @@ func (g *Group) Entry(sequence uint64) (Entry, error) {
 func AppendToShelf(record []byte, entry *Entry) []byte {
 	var origin []byte
 	if !entry.onShelf {
-		origin = appendNumber(appendNumber(nil, fieldShelvedSequence, entry.Sequence), fieldShelvedStoredAt, uint64(entry.StoredAt))
+		origin = stored.AppendNumber(stored.AppendNumber(nil, fieldShelvedSequence, entry.Sequence), fieldShelvedStoredAt, uint64(entry.StoredAt))
 	}
-	return append(append(appendLength(record, fieldEntry, len(entry.encoded)+len(origin)), entry.encoded...), origin...)
+	return append(append(stored.AppendLength(record, fieldEntry, len(entry.encoded)+len(origin)), entry.encoded...), origin...)
 }

@@ -77,14 +77,14 @@ func (d *draft) encode() []byte {
 	for _, entry := range d.entries {
 		size += entryFraming + entry.size()
 	}
-	data := appendNumber(make([]byte, 0, size), fieldFirstSequence, d.first)
-	data = appendNumber(appendNumber(data, fieldStoredAt, uint64(d.end.Time)), fieldLevel, uint64(d.level))
+	data := stored.AppendNumber(make([]byte, 0, size), fieldFirstSequence, d.first)
+	data = stored.AppendNumber(stored.AppendNumber(data, fieldStoredAt, uint64(d.end.Time)), fieldLevel, uint64(d.level))
 	if d.end.sealed() {
 		// Every record repeats the seal, since loading can begin at any.
-		data = appendNumber(data, fieldSealedUntil, uint64(d.end.sealedUntil))
+		data = stored.AppendNumber(data, fieldSealedUntil, uint64(d.end.sealedUntil))
 	}
 	for _, entry := range d.entries {
-		data = append(append(appendLength(data, fieldEntry, entry.size()), entry.head...), entry.data...)
+		data = append(append(stored.AppendLength(data, fieldEntry, entry.size()), entry.head...), entry.data...)
 	}
 	return data
 }

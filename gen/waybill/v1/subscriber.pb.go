@@ -418,8 +418,9 @@ func (x *ReceiveStreamRequest) GetExtensions() []*LeaseExtension {
 
 // Either deliveries, or the answers to one request. Requests with settlements or extensions are answered in order.
 type ReceiveStreamResponse struct {
-	state      protoimpl.MessageState `protogen:"open.v1"`
-	Deliveries []*Delivery            `protobuf:"bytes,1,rep,name=deliveries,proto3" json:"deliveries,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// At most 1,000.
+	Deliveries []*Delivery `protobuf:"bytes,1,rep,name=deliveries,proto3" json:"deliveries,omitempty"`
 	// One for each settlement of the request, in order.
 	SettlementResults []*SettlementResult `protobuf:"bytes,2,rep,name=settlement_results,json=settlementResults,proto3" json:"settlement_results,omitempty"`
 	// One for each extension of the request, in order.

@@ -75,6 +75,22 @@ func TestStreamDeliversOnlyAgainstCredit(t *testing.T) {
 	})
 }
 
+func TestAStreamsResponseCanBeSettledByOneRequest(t *testing.T) {
+	everywhere(t, func(w *world) {
+		const batches, size = 3, 1000
+		w.subscribe(nil)
+		for batch := range batches {
+			w.publish(plain(numbered(fmt.Sprint(batch, "-"), size)...)...)
+		}
+		opened := w.stream(&pb.Credit{Messages: batches * size})
+		for left := batches * size; left > 0; {
+			deliveries := rig.Must(opened.Recv())(w).GetDeliveries()
+			w.equal(len(deliveries) <= size, true)
+			left -= len(deliveries)
+		}
+	})
+}
+
 func TestReceiversShareMessagesAndKeepEachKeyInOrder(t *testing.T) {
 	everywhere(t, func(w *world) {
 		const total, keys = 1200, 40
