@@ -32,6 +32,8 @@ func (c *call) begin(request any) trace.Span {
 	switch request := request.(type) {
 	case *waybillv1.PublishRequest:
 		return c.send(request.GetTopic(), []*waybillv1.Message{request.GetMessage()})
+	case *waybillv1.NotifyRequest:
+		return c.notify(request.GetNotification())
 	case interface {
 		GetTopic() string
 		GetMessages() []*waybillv1.Message
@@ -55,6 +57,16 @@ func (c *call) send(topic string, messages []*waybillv1.Message) (span trace.Spa
 		stamp(messages, c.caller)
 	} else if span != nil && span.IsRecording() {
 		stamp(messages, span.SpanContext())
+	}
+	return span
+}
+
+// notify traces a notification as the message that it becomes.
+func (c *call) notify(notification *waybillv1.Notification) trace.Span {
+	message := &waybillv1.Message{Id: notification.GetId(), TraceContext: notification.GetTraceContext()}
+	span := c.send(catalog.Notifications, []*waybillv1.Message{message})
+	if notification != nil {
+		notification.TraceContext = message.GetTraceContext()
 	}
 	return span
 }
@@ -142,6 +154,8 @@ type outcome struct {
 func worstOutcome(response any) outcome {
 	switch response := response.(type) {
 	case *waybillv1.PublishResponse:
+		return worstOf(convert.PublishResultFromProto, response.GetResult())
+	case *waybillv1.NotifyResponse:
 		return worstOf(convert.PublishResultFromProto, response.GetResult())
 	case *waybillv1.PublishBatchResponse:
 		return worstOf(convert.PublishResultFromProto, response.GetResults()...)

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
@@ -51,6 +52,19 @@ func TestANotificationsIDHasEveryPromise(t *testing.T) {
 	same(t, "a publish to the topic", codeOf(u.Publish(u.ctx, notifications, client.Message{ID: "n4"})), publish.CodeInvalidArgument)
 	same(t, "deleting the subscription", status.Code(u.DeleteSubscription(u.ctx, notifications, true)), codes.FailedPrecondition)
 	same(t, "sent", sms.Requests(), 1)
+}
+
+func TestANotificationCarriesItsCallersTrace(t *testing.T) {
+	t.Parallel()
+	const parent = "00-11111111111111111111111111111111-1111111111111111-01"
+	hook := receiver(t, "webhook")
+	u := start(t, configOf(t, "", hook))
+	traced := metadata.AppendToOutgoingContext(u.ctx, "traceparent", parent)
+	stubs := waybillv1.NewPushServiceClient(u.instance.Conn)
+	rig.Must(stubs.Notify(traced, &waybillv1.NotifyRequest{}))(t)
+	rig.Must(stubs.Notify(traced, &waybillv1.NotifyRequest{Notification: notification("n", hook)}))(t)
+	u.await(notifications, "n", accepted, 1)
+	same(t, "traceparent", hook.Accepted()[0].Header.Get("Traceparent"), parent)
 }
 
 func TestABadNotificationIsRejectedWithoutItsAddress(t *testing.T) {
