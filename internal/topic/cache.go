@@ -75,11 +75,16 @@ func (c *Cache) Load(ctx context.Context, log *broker.Log, record uint64) (*Grou
 	return c.load(ctx, log, record, missBytes)
 }
 
-func (c *Cache) load(ctx context.Context, log *broker.Log, record uint64, maxBytes int) (*Group, error) {
+// find returns nil if the record is not cached.
+func (c *Cache) find(log *broker.Log, record uint64) *Group {
 	c.mu.Lock()
-	group, cached := c.groups.Get(cacheKey{log.Name(), record})
-	c.mu.Unlock()
-	if cached {
+	defer c.mu.Unlock()
+	group, _ := c.groups.Get(cacheKey{log.Name(), record})
+	return group
+}
+
+func (c *Cache) load(ctx context.Context, log *broker.Log, record uint64, maxBytes int) (*Group, error) {
+	if group := c.find(log, record); group != nil {
 		return group, nil
 	}
 	select {

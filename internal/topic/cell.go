@@ -131,7 +131,8 @@ func (t *Topic) Read(ctx context.Context, sequence uint64) (Entry, publish.Level
 // Affordable reports whether a Read that the caller can do without should be made.
 func (t *Topic) Affordable(sequence uint64) bool {
 	cell, err := t.CellAt(sequence)
-	return err == nil && t.options.Cache.regions.admit(t.options.Log.Name(), cell.BytesBefore, time.Now())
+	cache, log := t.options.Cache, t.options.Log
+	return err == nil && (cache.find(log, cell.Record) != nil || cache.regions.admit(log.Name(), cell.BytesBefore, time.Now()))
 }
 
 // Cancel cancels the message with this id and sequence, if the topic's time has not reached deliverAt.
