@@ -6,11 +6,18 @@ need docker-compose
 need kubectl kubernetes-client
 need shellcheck
 command -v systemd-analyze >/dev/null || { apt-get update -qq && apt-get install -qq --no-install-recommends systemd; }
+if ! command -v promtool >/dev/null && [[ ! -x $ci_cache/prometheus/usr/bin/promtool ]]; then
+  # Installing the package would start a server, so it is only unpacked.
+  mkdir -p "$ci_cache/prometheus"
+  (cd "$ci_cache/prometheus" && apt-get update -qq && apt-get download -qq prometheus && dpkg-deb --extract ./*.deb . && rm ./*.deb)
+fi
+PATH=$PATH:$ci_cache/prometheus/usr/bin
 validator=$ci_cache/kubernetes-validate
 [[ -x $validator/bin/pip ]] || python3 -m venv "$validator"
 "$validator/bin/pip" install --quiet --disable-pip-version-check kubernetes-validate==1.37.0
 
 shellcheck --external-sources deploy/*.sh examples/*.sh .ci/run .ci/need.sh .ci/steps/*.sh
+promtool check rules deploy/alerts.yml
 npx --yes dockerfile-utils@0.16.3 lint deploy/Dockerfile
 go test -tags external -count=1 ./deploy
 
