@@ -170,6 +170,11 @@ func (r *trial) compare() {
 	}
 	r.expect("cursor", r.ledger.Head().Cursor, r.model.cursor)
 	r.expect("ready", r.ledger.Ready(), len(r.model.ready()))
+	var readyBytes int64
+	for _, sequence := range r.model.ready() {
+		readyBytes += int64(sequence)
+	}
+	r.expect("ready bytes", r.ledger.ReadyBytes(), readyBytes)
 	r.expect("active", r.ledger.Active(), len(active))
 	r.expect("dead letters", sequences(r.ledger.DeadLetters(0, topicSize)), dead)
 	r.expect("first active", sequences(r.ledger.Select(2, func(item *ledger.Item) bool { return !item.Parked() })), active[:min(2, len(active))])
@@ -192,6 +197,7 @@ func (r *trial) admit() {
 	r.model.admit(x)
 	r.ledger.Admit(ledger.Item{
 		Sequence: x.sequence, IDHash: idOf(x.sequence), KeyHash: x.key, State: x.state, Cause: x.cause, Due: nanos(x.due), ExpireAt: nanos(x.expireAt),
+		Size: uint32(x.sequence),
 	})
 }
 

@@ -21,12 +21,15 @@ func newOrdering() ordering {
 	return ordering{btree.NewG(16, func(a, b place) bool { return a.major < b.major || a.major == b.major && a.minor < b.minor })}
 }
 
-func (o ordering) set(present bool, major, minor uint64, item *Item) {
+// set returns the item that had the place, or nil.
+func (o ordering) set(present bool, major, minor uint64, item *Item) *Item {
+	var old place
 	if present {
-		o.tree.ReplaceOrInsert(place{major, minor, item})
+		old, _ = o.tree.ReplaceOrInsert(place{major, minor, item})
 	} else {
-		o.tree.Delete(place{major, minor, nil})
+		old, _ = o.tree.Delete(place{major, minor, nil})
 	}
+	return old.item
 }
 
 func (o ordering) first() *Item {
@@ -47,6 +50,7 @@ type table struct {
 	counts       [stateCount]int
 	reasonBytes  int
 	shelvedBytes int64
+	readyBytes   int64
 
 	// ready has the queued items that no earlier one with the same key holds up, by turn.
 	ready ordering
@@ -146,8 +150,14 @@ func (t *table) keepPlace(old, item *Item) {
 }
 
 func (t *table) setReady(item *Item, present bool) {
-	if item != nil && item.State == Queued {
-		t.ready.set(present, item.turn, item.Sequence, item)
+	if item == nil || item.State != Queued {
+		return
+	}
+	if old := t.ready.set(present, item.turn, item.Sequence, item); old != nil {
+		t.readyBytes -= int64(old.Size)
+	}
+	if present {
+		t.readyBytes += int64(item.Size)
 	}
 }
 
@@ -185,6 +195,9 @@ func (t *table) Count(state State) int { return t.counts[state] }
 
 // Ready is the number of items that could be handed out at once.
 func (t *table) Ready() int { return t.ready.tree.Len() }
+
+// ReadyBytes is the size of the messages that could be handed out at once.
+func (t *table) ReadyBytes() int64 { return t.readyBytes }
 
 // Active is the number of items that have a place in the queue, those in flight included.
 func (t *table) Active() int { return t.counts[Queued] + t.counts[Leased] + t.counts[Retrying] }

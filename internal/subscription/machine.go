@@ -8,6 +8,7 @@ import (
 	"github.com/waybill/waybill/internal/ledger"
 	"github.com/waybill/waybill/internal/receipt"
 	"github.com/waybill/waybill/internal/stored"
+	"github.com/waybill/waybill/internal/topic"
 	"github.com/waybill/waybill/publish"
 )
 
@@ -18,6 +19,8 @@ const (
 	idleInterval  = time.Second
 	// maxDemand bounds what one round reads for its receivers.
 	maxDemand = 4000
+	// maxReadyBytes keeps what has been read ahead in the cache until it is handed out. Otherwise it would be read twice.
+	maxReadyBytes = topic.CacheBytes / 8
 	// With maxHeldUp messages waiting behind their keys, reading on is a search for other keys. It goes at
 	// full speed once receivers have had nothing for idleSearchAfter, and otherwise takes a turn now and then.
 	maxHeldUp          = 4000
@@ -159,10 +162,16 @@ func (m *machine) readForReceivers(demand int) {
 	case m.now.Sub(m.searchedAt) >= busySearchInterval:
 		limit, m.searchedAt = max(maxHeldUp, m.heldUp()+busySearchMessages), m.now
 	}
-	m.readTopic(func() bool { return m.ledger.Ready() < demand && m.heldUp() < limit })
+	m.readTopic(func() bool { return m.ledger.Ready() < demand && m.heldUp() < limit && m.hasRoomAhead() })
+	// A receiver that gets none of these must not conclude that there is nothing.
+	m.unread = m.unread || !m.hasRoomAhead()
 }
 
-func (m *machine) wantsReadAhead() bool { return m.ledger.Count(ledger.Queued) < idleReadAhead }
+func (m *machine) hasRoomAhead() bool { return m.ledger.ReadyBytes() < maxReadyBytes }
+
+func (m *machine) wantsReadAhead() bool {
+	return m.ledger.Count(ledger.Queued) < idleReadAhead && m.hasRoomAhead()
+}
 
 func (m *machine) readAhead() { m.readTopic(m.wantsReadAhead) }
 

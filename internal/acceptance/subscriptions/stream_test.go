@@ -91,6 +91,23 @@ func TestAStreamsResponseCanBeSettledByOneRequest(t *testing.T) {
 	})
 }
 
+func TestABacklogLargerThanTheCacheIsReadOnce(t *testing.T) {
+	t.Parallel()
+	const count, size = 100, 1_000_000
+	broker := rig.NATS(t)
+	instance := rig.Start(t, broker.ClientURL())
+	w := newWorld(t, instance, instance)
+	for _, id := range numbered("m", count) {
+		w.publish(&pb.Message{Id: id, Data: make([]byte, size)})
+	}
+	w.subscribe(nil)
+	w.equal(w.counts(), counts{backlog: count})
+	w.stream(&pb.Credit{Messages: count}).take(count)
+	if read := rig.Must(broker.Varz(nil))(t).OutBytes; read > count*size*3/2 {
+		t.Errorf("the broker sent %d bytes for a backlog of %d", read, count*size)
+	}
+}
+
 func TestReceiversShareMessagesAndKeepEachKeyInOrder(t *testing.T) {
 	everywhere(t, func(w *world) {
 		const total, keys = 1200, 40
