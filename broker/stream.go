@@ -24,7 +24,7 @@ func (l *Log) Create(ctx context.Context, description string) error {
 		return err
 	}
 	return l.conn.admin(ctx, adminTimeout, func(ctx context.Context, up *link) error {
-		_, err := up.js.CreateStream(ctx, jetstream.StreamConfig{
+		err := up.createStream(ctx, jetstream.StreamConfig{
 			Name:               l.stream,
 			Description:        description,
 			Subjects:           []string{l.subject},
@@ -41,6 +41,18 @@ func (l *Log) Create(ctx context.Context, description string) error {
 		}
 		return nil
 	})
+}
+
+// createStream asks again after silence, which is harmless. A cluster can create a stream and never answer.
+func (up *link) createStream(ctx context.Context, config jetstream.StreamConfig) error {
+	for {
+		attempt, cancel := context.WithTimeout(ctx, requestTimeout)
+		_, err := up.js.CreateStream(attempt, config)
+		cancel()
+		if !errors.Is(err, context.DeadlineExceeded) || ctx.Err() != nil {
+			return err
+		}
+	}
 }
 
 // Head asks the leader for the log's last sequence. It fails with ErrUnsuitable if the stream's settings

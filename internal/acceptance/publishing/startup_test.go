@@ -20,6 +20,7 @@ import (
 	"github.com/waybill/waybill/internal/acceptance/rig"
 	"github.com/waybill/waybill/internal/app"
 	"github.com/waybill/waybill/internal/faultkit/procs"
+	"github.com/waybill/waybill/internal/faultkit/proxy"
 	"github.com/waybill/waybill/publish"
 )
 
@@ -132,6 +133,14 @@ func TestAPasswordIsUsedAndNeverShown(t *testing.T) {
 	if confirmed(t, result, false); result.Evidence().Level() != publish.LevelStored {
 		t.Errorf("on a lazy server the level is %v", result.Evidence().Level())
 	}
+}
+
+func TestATopicIsCreatedThoughTheBrokersAnswerIsLost(t *testing.T) {
+	t.Parallel()
+	faulty, link, _ := behindProxy(t)
+	c, trap := call(t, faulty.Stubs), link.Arm(proxy.Fault{Action: proxy.DropReply, Containing: "STREAM.CREATE.WAYBILL_TOPIC_"})
+	rig.Must(c.CreateTopic(c.ctx, &waybillv1.CreateTopicRequest{Topic: &waybillv1.Topic{Name: "refunds"}}))(t)
+	<-trap.Sprung()
 }
 
 func TestAClusterGetsThreeReplicasAndRetriesConvergeAcrossLeaders(t *testing.T) {

@@ -27,8 +27,10 @@ func TestClusterStepsDownAndRestarts(t *testing.T) {
 	defer conn.Close()
 	js, err := jetstream.New(conn)
 	must(t, err)
-	_, err = js.CreateStream(ctx, jetstream.StreamConfig{Name: "s", Replicas: 3})
-	must(t, err)
+	must(t, procs.Await(ctx, func(ctx context.Context) error {
+		_, err := js.CreateStream(ctx, jetstream.StreamConfig{Name: "s", Replicas: 3})
+		return err
+	}))
 	before, err := cluster.Leaders(ctx)
 	must(t, err)
 

@@ -45,13 +45,13 @@ func (l *link) run() {
 
 // pump copies frames until the source ends or pass says no. It outlives a failed write, since the
 // other direction may still hold a request that is to land late.
-func (l *link) pump(from, to net.Conn, next frameReader, pass func(frame, *bufio.Writer) bool) {
+func (l *link) pump(from, to net.Conn, next frameReader, pass func(*frame, *bufio.Writer) bool) {
 	out := bufio.NewWriterSize(to, bufferBytes)
 	defer out.Flush()
 	in := bufio.NewReaderSize(flushingReader{from, out}, bufferBytes)
 	for {
 		f, err := next(in)
-		if err != nil || !l.waitFor(l.proxy.thawSignal(), out) || f.call != "" && !pass(f, out) {
+		if err != nil || !l.waitFor(l.proxy.thawSignal(), out) || f.call != "" && !pass(&f, out) {
 			return
 		}
 		_, _ = out.Write(f.bytes)
@@ -69,13 +69,13 @@ func (r flushingReader) Read(into []byte) (int, error) {
 	return r.from.Read(into)
 }
 
-func (l *link) passRequest(request frame, out *bufio.Writer) bool {
+func (l *link) passRequest(request *frame, out *bufio.Writer) bool {
 	trap := l.proxy.takeTrap(request.bytes)
 	if trap == nil {
 		return true
 	}
 	switch trap.fault.Action {
-	case CutBeforeReply, HoldReply:
+	case CutBeforeReply, HoldReply, DropReply:
 		l.mu.Lock()
 		defer l.mu.Unlock()
 		l.awaiting[request.call] = trap
@@ -97,7 +97,7 @@ func (l *link) passRequest(request frame, out *bufio.Writer) bool {
 	return false
 }
 
-func (l *link) passReply(reply frame, out *bufio.Writer) bool {
+func (l *link) passReply(reply *frame, out *bufio.Writer) bool {
 	l.mu.Lock()
 	trap := l.awaiting[reply.call]
 	delete(l.awaiting, reply.call)
@@ -106,6 +106,10 @@ func (l *link) passReply(reply frame, out *bufio.Writer) bool {
 		return true
 	}
 	trap.spring()
+	if trap.fault.Action == DropReply {
+		reply.bytes = nil
+		return true
+	}
 	return trap.fault.Action == HoldReply && l.waitFor(trap.released, out)
 }
 

@@ -22,6 +22,8 @@ const (
 	HoldReply
 	// StrandRequest breaks the caller's side at once and delivers the request on Release: a write that lands late.
 	StrandRequest
+	// DropReply lets the request through and loses only its reply.
+	DropReply
 )
 
 // Fault describes one fault.
@@ -52,7 +54,7 @@ func (p *Proxy) Arm(fault Fault) *Trap {
 	return trap
 }
 
-// Sprung is closed when the fault happens. For CutBeforeReply and HoldReply, the server has answered by then.
+// Sprung is closed when the fault happens. For the actions on a reply, the server has answered by then.
 func (t *Trap) Sprung() <-chan struct{} { return t.sprung }
 
 // Release lets held traffic go on, and disarms a trap that has not sprung.
