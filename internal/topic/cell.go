@@ -138,19 +138,15 @@ func (t *Topic) Affordable(sequence uint64) bool {
 // Cancel cancels the message with this id and sequence, if the topic's time has not reached deliverAt.
 func (t *Topic) Cancel(ctx context.Context, id string, sequence uint64, deliverAt int64) error {
 	key := cancellationKey(HashID(id))
-	var refusal error
-	err := t.replica.Do(ctx, func(d *draft) {
-		refusal = nil
+	return t.do(ctx, func(d *draft) error {
 		if cell, found, _ := d.find(key); d.end.Time >= deliverAt && (!found || cell.Sequence < sequence) {
-			refusal = problem.TooLate.Errorf("the message was due at %s and can no longer be cancelled", stored.Time(deliverAt).Format(time.RFC3339))
-		} else if failure := d.addMarker(KindCancellation, id, key, sequence, idindex.Hash{}); failure.Valid() {
-			refusal = problem.LimitReached.Errorf("%s", failure.Text())
+			return problem.TooLate.Errorf("the message was due at %s and can no longer be cancelled", stored.Time(deliverAt).Format(time.RFC3339))
 		}
+		if failure := d.addMarker(KindCancellation, id, key, sequence, idindex.Hash{}); failure.Valid() {
+			return problem.LimitReached.Errorf("%s", failure.Text())
+		}
+		return nil
 	})
-	if err != nil {
-		return err
-	}
-	return refusal
 }
 
 // Cancelled reports whether the message was cancelled in time, by a cancellation that the topic still

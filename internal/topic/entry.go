@@ -58,7 +58,7 @@ func cancellationKey(id idindex.Hash) idindex.Hash {
 	return id
 }
 
-// encodedEntry is an entry in two pieces, so that a message's data is first copied into its record.
+// encodedEntry is an entry in two pieces, so that a message's data is copied only once, into its record.
 type encodedEntry struct{ head, data []byte }
 
 func (e encodedEntry) size() int { return len(e.head) + len(e.data) }

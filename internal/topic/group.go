@@ -59,6 +59,7 @@ func DecodeGroup(record broker.Record) (*Group, error) {
 		case fieldSealedUntil:
 			group.sealedUntil = int64(number)
 		case fieldEntry:
+			// scan passes slices that keep the record's capacity, which tells where they begin.
 			start := cap(record.Data) - cap(data)
 			group.entries = append(group.entries, span{uint32(start), uint32(start + len(data))})
 		default:

@@ -12,18 +12,13 @@ const sealFor = time.Minute
 
 // Seal stops every instance from storing messages, ahead of the topic's deletion. It fails if any was stored after checked.
 func (t *Topic) Seal(ctx context.Context, checked End) error {
-	var refusal error
-	err := t.replica.Do(ctx, func(d *draft) {
-		if refusal = nil; d.end.Messages == checked.Messages {
-			d.end.sealedUntil = d.end.Time + int64(sealFor)
-		} else {
-			refusal = problem.HoldsUnsettled.Errorf("topic %q is still being published to; stop its publishers, or delete it with force", d.definition.GetName())
+	return t.do(ctx, func(d *draft) error {
+		if d.end.Messages != checked.Messages {
+			return problem.HoldsUnsettled.Errorf("topic %q is still being published to; stop its publishers, or delete it with force", d.definition.GetName())
 		}
+		d.end.sealedUntil = d.end.Time + int64(sealFor)
+		return nil
 	})
-	if err != nil {
-		return err
-	}
-	return refusal
 }
 
 func (e *End) sealed() bool { return e.Time < e.sealedUntil }

@@ -105,6 +105,15 @@ func (t *Topic) Loaded() bool { return t.replica.Loaded() }
 // Sync waits until the topic is loaded and has everything that was stored before the call.
 func (t *Topic) Sync(ctx context.Context) error { return t.replica.Do(ctx, func(*draft) {}) }
 
+// do decides a request that can be refused, against the current state. Only its last decision counts.
+func (t *Topic) do(ctx context.Context, decide func(*draft) error) error {
+	var refusal error
+	if err := t.replica.Do(ctx, func(d *draft) { refusal = decide(d) }); err != nil {
+		return err
+	}
+	return refusal
+}
+
 // End is where the log ends, as far as this instance has read.
 func (t *Topic) End() End {
 	t.mu.RLock()
